@@ -22,6 +22,7 @@ from potfit.predict import predict_atoms, predict_batch
 from potfit.runtime import precision
 
 FORMAT_VERSION = 1
+_ATTACHED = "attachments/"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +36,8 @@ class Potential:
             All are 0 if none is given.
         dtype: "float32" or "float64", the precision that the model runs in.
         metadata: JSON values that say how it was made.
+        attachments: Numeric arrays that potfit's own tools keep with it, by a name such as
+            "frames/positions". They never change energies or forces.
     """
 
     model: Model
@@ -42,6 +45,7 @@ class Potential:
     reference_energies: Mapping[int, float] = dataclasses.field(default_factory=dict)
     dtype: str = "float32"
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    attachments: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_model(self.model)
@@ -98,7 +102,25 @@ class Potential:
 
     def _arrays(self) -> dict[str, np.ndarray]:
         references = np.array(list(self.reference_energies.values()))
-        return {"reference_energies": references, **_named_leaves(self.params)}
+        attached = {_ATTACHED + name: np.asarray(array) for name, array in self.attachments.items()}
+        return {"reference_energies": references, **_named_leaves(self.params), **attached}
+
+    def _attached(self, group: str) -> dict[str, np.ndarray]:
+        """The attachments named "group/...", by the rest of their names."""
+        return {
+            name.removeprefix(f"{group}/"): array
+            for name, array in self.attachments.items()
+            if name.startswith(f"{group}/")
+        }
+
+    def _attach(self, group: str, arrays: Mapping[str, np.ndarray]) -> "Potential":
+        """A copy with these arrays in the place of the group's. It shares what is compiled."""
+        kept = {n: a for n, a in self.attachments.items() if not n.startswith(f"{group}/")}
+        added = {f"{group}/{name}": np.asarray(array) for name, array in arrays.items()}
+        copy = dataclasses.replace(self, attachments=kept | added)
+        for name in ("_predict_atoms", "_predict_batch"):
+            vars(copy)[name] = getattr(self, name)
+        return copy
 
     # Compiled functions live on the potential, so that all its calculators share them.
     @cached_property
@@ -149,8 +171,10 @@ def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Potenti
                 "Pass the same model."
             )
         references = dict(zip(model.elements, arrays.pop("reference_energies"), strict=True))
+        names = [name for name in arrays if name.startswith(_ATTACHED)]
+        attached = {name.removeprefix(_ATTACHED): arrays.pop(name) for name in names}
         params = _restore_params(model, arrays, header["dtype"])
-        return Potential(model, params, references, header["dtype"], header["metadata"])
+        return Potential(model, params, references, header["dtype"], header["metadata"], attached)
     except PotfitError as error:
         raise PotfitError(f"{path}: {error}") from error
     except DAMAGE as error:

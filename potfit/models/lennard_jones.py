@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from potfit.exceptions import PotfitError
-from potfit.graph import Graph
+from potfit.models.pairwise import Pairwise
 
 
 @dataclasses.dataclass(frozen=True)
-class LennardJones:
+class LennardJones(Pairwise):
     """4 ε ((σ/r)¹² − (σ/r)⁶) with a trained ε and σ per element, mixed by Lorentz and Berthelot.
 
     Attributes:
@@ -46,12 +46,13 @@ class LennardJones:
             "log_sigma": math.log(self.sigma) * ones,
         }
 
-    def __call__(self, params: dict[str, jax.Array], graph: Graph) -> jax.Array:
-        own, other = graph.species[graph.centers, None], graph.species[graph.neighbors]
+    def pair_energies(
+        self, params: dict[str, jax.Array], own: jax.Array, other: jax.Array, distances: jax.Array
+    ) -> jax.Array:
         log_epsilons, sigmas = jnp.asarray(params["log_epsilon"]), jnp.exp(params["log_sigma"])
         epsilon = jnp.exp((log_epsilons[own] + log_epsilons[other]) / 2)
-        squares = graph.distances**2
+        squares = distances**2
         attraction = ((sigmas[own] + sigmas[other]) ** 2 / (4 * squares)) ** 3
         depth = jnp.clip((1 - squares / self.cutoff**2) / (1 - self.onset**2), 0, 1)
         switch = depth**2 * (3 - 2 * depth)
-        return graph.sum_edges(2 * epsilon * attraction * (attraction - 1) * switch)
+        return 4 * epsilon * attraction * (attraction - 1) * switch

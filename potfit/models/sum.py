@@ -55,3 +55,11 @@ def _within(graph: Graph, cutoff: float) -> Graph:
     padding = jnp.array([cutoff, 0, 0], graph.vectors.dtype)
     vectors = jnp.where(mask[..., None], graph.vectors, padding)
     return dataclasses.replace(graph, vectors=vectors, edge_mask=mask)
+
+
+def plain_terms(model: Model, params: Any) -> list[tuple[Model, Any]]:
+    """The terms of a model that are no sums themselves, each with its parameters."""
+    if not isinstance(model, Sum):
+        return [(model, params)]
+    pairs = zip(model.terms, params, strict=True)
+    return [plain for term, own in pairs for plain in plain_terms(term, own)]

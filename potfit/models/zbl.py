@@ -10,7 +10,7 @@ from ase import units
 from ase.data import covalent_radii
 
 from potfit.exceptions import PotfitError
-from potfit.graph import Graph
+from potfit.models.pairwise import Pairwise
 
 _COULOMB = units.Hartree * units.Bohr  # eV Å
 _SCREENING_LENGTH = 0.46850  # Å
@@ -18,7 +18,7 @@ _SCREENING_TERMS = ((0.18175, 3.19980), (0.50986, 0.94229), (0.28022, 0.40290), 
 
 
 @dataclasses.dataclass(frozen=True)
-class ZBL:
+class ZBL(Pairwise):
     """Core repulsion with no parameters: exact up to half of a pair's range, and gone at its end.
 
     Attributes:
@@ -49,10 +49,10 @@ class ZBL:
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         return {}
 
-    def __call__(self, params: dict[str, jax.Array], graph: Graph) -> jax.Array:
-        distances = graph.distances
+    def pair_energies(
+        self, params: dict[str, jax.Array], own: jax.Array, other: jax.Array, distances: jax.Array
+    ) -> jax.Array:
         charges = np.array(self.elements, dtype=float)
-        own, other = graph.species[graph.centers, None], graph.species[graph.neighbors]
 
         def by_edge(table: np.ndarray) -> jax.Array:
             return jnp.asarray(table, distances.dtype)[own, other]
@@ -61,6 +61,4 @@ class ZBL:
         screening = sum(weight * jnp.exp(-decay * scaled) for weight, decay in _SCREENING_TERMS)
         depth = jnp.clip(2 - distances * by_edge(2 / np.array(self.ranges)), 0, 1)
         switch = depth**3 * (10 - 15 * depth + 6 * depth**2)
-        # Each atom of a pair gets half.
-        strength = by_edge(_COULOMB / 2 * np.outer(charges, charges))
-        return graph.sum_edges(strength * screening * switch / distances)
+        return by_edge(_COULOMB * np.outer(charges, charges)) * screening * switch / distances

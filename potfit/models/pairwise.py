@@ -1,0 +1,28 @@
+"""What the models that are sums over pairs have in common."""
+
+import abc
+from typing import Any
+
+import jax
+
+from potfit.graph import Graph
+
+
+class Pairwise(abc.ABC):
+    """A model whose energy is a sum over pairs, so that an MD code can take it as a table."""
+
+    @abc.abstractmethod
+    def pair_energies(
+        self, params: Any, own: jax.Array, other: jax.Array, distances: jax.Array
+    ) -> jax.Array:
+        """eV for a whole pair, zero from the cutoff on. The arrays broadcast with each other.
+
+        Args:
+            params: The model's parameters.
+            own, other: The species of the two atoms, which may be swapped.
+            distances: Å.
+        """
+
+    def __call__(self, params: Any, graph: Graph) -> jax.Array:
+        own, other = graph.species[graph.centers, None], graph.species[graph.neighbors]
+        return graph.sum_edges(self.pair_energies(params, own, other, graph.distances)) / 2
