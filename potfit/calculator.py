@@ -18,10 +18,22 @@ from potfit.graph.table import Placement, Shape, extra_rows, tabulate
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
+from potfit.uncertainty.estimator import Readings, describe_uncertainty, stored_estimator
+from potfit.uncertainty.program import program_for
 
 # Small structures run in about a millisecond, so padding them is cheaper than compiling for each.
 _FEWEST_ATOMS = 16
 _SMALL_WORK = 2000
+
+
+class UncertaintyError(PotfitError):
+    """An atom's force uncertainty is above the calculator's `max_uncertainty`.
+
+    Attributes:
+        atoms: A copy of the structure, with the uncertainties as `arrays["force_uncertainty"]`.
+    """
+
+    atoms: Atoms
 
 
 class Calculator(ase_calculator.Calculator):
@@ -30,13 +42,21 @@ class Calculator(ase_calculator.Calculator):
     An ensemble gives the mean of its members. Their standard deviation is in `results` as
     "energy_spread" and "forces_spread" (atoms, 3).
 
+    A calibrated potential adds "force_uncertainty" (atoms,) in eV/Å. On frames like those it was
+    calibrated on, nine in ten force components are within 1.645 times that of the truth.
+
     Args:
         potential: A potential, or the path of its file.
         dtype: "float32" or "float64"; by default the potential's own.
+        max_uncertainty: eV/Å. A structure in which an atom has more raises `UncertaintyError`.
     """
 
     def __init__(
-        self, potential: Potential | str | os.PathLike[str], *, dtype: str | None = None
+        self,
+        potential: Potential | str | os.PathLike[str],
+        *,
+        dtype: str | None = None,
+        max_uncertainty: float | None = None,
     ) -> None:
         super().__init__()
         prepare_runtime()
@@ -46,9 +66,34 @@ class Calculator(ase_calculator.Calculator):
         self.implemented_properties = ["energy", "free_energy", "energies", "forces", "stress"]
         if isinstance(potential.model, Ensemble):
             self.implemented_properties += ["energy_spread", "forces_spread"]
+        self._estimator = stored_estimator(potential)
+        if self._estimator is not None:
+            self.implemented_properties.append("force_uncertainty")
+        self.max_uncertainty = max_uncertainty
         self._shapes: list[Shape] = []
         with precision(self.potential.dtype):
             self._params = jax.device_put(self.potential.params)
+
+    @property
+    def max_uncertainty(self) -> float | None:
+        """eV/Å, or None for no limit. It may be changed between steps."""
+        return self._max_uncertainty
+
+    @max_uncertainty.setter
+    def max_uncertainty(self, limit: float | None) -> None:
+        if limit is not None and not limit > 0:
+            raise PotfitError(f"max_uncertainty must be a positive force in eV/Å, not {limit}.")
+        if limit is not None and self._estimator is None:
+            raise PotfitError(describe_uncertainty(self.potential))
+        self._max_uncertainty = limit
+        self.reset()
+
+    def get_property(
+        self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
+    ) -> Any:
+        if name == "force_uncertainty" and self._estimator is None:
+            raise ase_calculator.PropertyNotImplementedError(describe_uncertainty(self.potential))
+        return super().get_property(name, atoms, allow_calculation)
 
     def _get_name(self) -> str:
         return "potfit"
@@ -61,9 +106,41 @@ class Calculator(ase_calculator.Calculator):
     ) -> None:
         super().calculate(atoms, properties, system_changes)
         self.results: dict[str, Any] = {}
-        atoms, potential = self.atoms, self.potential
+        atoms = self.atoms
         if atoms is None or not len(atoms):
             raise PotfitError("The calculator was given no atoms.")
+        species, by_member, uncertainty = self._predict(atoms)
+        energies, forces, strain_slopes = (array.mean(axis=0) for array in by_member)
+        if not (np.isfinite(energies).all() and np.isfinite(forces).all()):
+            raise PotfitError(
+                "The potential gave an energy or force that is not finite. Check the structure "
+                "for atoms that are far too close."
+            )
+        if uncertainty is not None and uncertainty.max() > (self.max_uncertainty or math.inf):
+            raise _too_uncertain(atoms, uncertainty, self.max_uncertainty or math.inf)
+        energies += self._references[species]
+        energy = float(energies.sum())
+        self.results = {
+            "energy": energy,
+            "free_energy": energy,
+            "energies": energies,
+            "forces": forces,
+        }
+        if isinstance(self.potential.model, Ensemble):
+            self.results["energy_spread"] = float(by_member[0].sum(axis=1).std(ddof=1))
+            self.results["forces_spread"] = by_member[1].std(axis=0, ddof=1)
+        if uncertainty is not None:
+            self.results["force_uncertainty"] = uncertainty
+        if atoms.cell.volume > 0:
+            self.results["stress"] = strain_slopes.sum(axis=0) / atoms.cell.volume
+        elif "stress" in properties:
+            raise ase_calculator.PropertyNotImplementedError(
+                "Stress needs a cell with a volume. Give the atoms three cell vectors."
+            )
+
+    def _predict(self, atoms: Atoms) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
+        """The species, the results of `predict_atoms` by member, and perhaps the uncertainty."""
+        potential, estimator = self.potential, self._estimator
         species = species_of(atoms.numbers, potential.elements)
         if (species < 0).any():
             atom = int(species.argmin())
@@ -74,36 +151,21 @@ class Calculator(ase_calculator.Calculator):
         _refuse_coinciding_atoms(edges)
 
         graphs = tabulate(edges, species, Placement(edges, [[0]], self._shape_for(edges)))
+        graph = jax.tree.map(lambda array: array[0], graphs)
         with precision(potential.dtype):
-            padded = potential._predict_atoms(self._params, jax.tree.map(lambda a: a[0], graphs))
-        ensemble = isinstance(potential.model, Ensemble)
+            if estimator is None:
+                padded = potential._predict_atoms(self._params, graph)
+            else:
+                padded, features = program_for(potential)(self._params, graph)
+        single = not isinstance(potential.model, Ensemble)
         by_member = [
-            np.array(array, np.float64, ndmin=array.ndim + (not ensemble))[:, : len(atoms)]
+            np.array(array, np.float64, ndmin=array.ndim + single)[:, : len(atoms)]
             for array in padded
         ]
-        energies, forces, strain_slopes = (array.mean(axis=0) for array in by_member)
-        if not (np.isfinite(energies).all() and np.isfinite(forces).all()):
-            raise PotfitError(
-                "The potential gave an energy or force that is not finite. Check the structure "
-                "for atoms that are far too close."
-            )
-        energies += self._references[species]
-        energy = float(energies.sum())
-        self.results = {
-            "energy": energy,
-            "free_energy": energy,
-            "energies": energies,
-            "forces": forces,
-        }
-        if ensemble:
-            self.results["energy_spread"] = float(by_member[0].sum(axis=1).std(ddof=1))
-            self.results["forces_spread"] = by_member[1].std(axis=0, ddof=1)
-        if atoms.cell.volume > 0:
-            self.results["stress"] = strain_slopes.sum(axis=0) / atoms.cell.volume
-        elif "stress" in properties:
-            raise ase_calculator.PropertyNotImplementedError(
-                "Stress needs a cell with a volume. Give the atoms three cell vectors."
-            )
+        if estimator is None:
+            return species, by_member, None
+        readings = Readings(edges, species, by_member[1], np.asarray(features)[: len(atoms)])
+        return species, by_member, estimator(readings)
 
     def _shape_for(self, edges: Edges) -> Shape:
         """A shape that is compiled already if one fits well enough, or else one with headroom."""
@@ -139,6 +201,18 @@ def _round_up(count: int) -> int:
     """To four significant bits, which adds at most an eighth."""
     step = 1 << max(count.bit_length() - 4, 0)
     return step * math.ceil(count / step)
+
+
+def _too_uncertain(atoms: Atoms, uncertainty: np.ndarray, limit: float) -> UncertaintyError:
+    worst = int(uncertainty.argmax())
+    error = UncertaintyError(
+        f"The force on atom {worst} ({atoms[worst].symbol}) is uncertain by "
+        f"{uncertainty[worst]:.3g} eV/Å, above max_uncertainty = {limit:g}. This error has the "
+        "structure as `.atoms`: label it and add it to the training frames."
+    )
+    error.atoms = atoms.copy()
+    error.atoms.arrays["force_uncertainty"] = uncertainty
+    return error
 
 
 def _refuse_coinciding_atoms(edges: Edges) -> None:

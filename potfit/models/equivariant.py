@@ -90,6 +90,19 @@ class Equivariant:
         return params
 
     def __call__(self, params: dict[str, Weights], graph: Graph) -> jax.Array:
+        return self._run_layers(params, graph)[0]
+
+    def energies_and_features(
+        self, params: dict[str, Weights], graph: Graph
+    ) -> tuple[jax.Array, jax.Array]:
+        """Energies (atoms,), and what the readouts weigh (atoms, layers × 2 × channels)."""
+        energies, switch, hidden = self._run_layers(params, graph)
+        return energies, switch[:, None] * jnp.concatenate(hidden, axis=1)
+
+    def _run_layers(
+        self, params: dict[str, Weights], graph: Graph
+    ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
+        """Energies, the factor (atoms,) that switches off lone atoms, and each readout's input."""
         one_hot = jax.nn.one_hot(graph.species, len(self.elements), dtype=graph.vectors.dtype)
         rows_at_once = max(_EDGES_AT_ONCE // graph.neighbors.shape[1], 1)
         radial, angular, density = in_chunks(
@@ -100,6 +113,7 @@ class Equivariant:
             graph.neighbors,
         )
         energies, kept, sent = jnp.zeros((), one_hot.dtype), None, None
+        hidden_by_layer = []
         for layer in range(self.layers):
             weights = params[f"layer_{layer}"]
             if layer == 0:
@@ -108,13 +122,15 @@ class Equivariant:
                 convolve = partial(self._convolve, weights, sent)
                 sums = in_chunks(convolve, rows_at_once, radial, angular, graph.neighbors)
             update = partial(self._update_atoms, weights)
-            energy, kept, sent = in_chunks(
+            energy, hidden, kept, sent = in_chunks(
                 update, _ATOMS_AT_ONCE, graph.sum_rows(sums), one_hot, kept
             )
             energies += self.energy_scale * energy
+            hidden_by_layer.append(hidden)
         if self.binding_energies:
             energies += jnp.asarray(self.binding_energies, one_hot.dtype)[graph.species]
-        return -jnp.expm1(-_BINDING * graph.sum_rows(density)) * energies
+        switch = -jnp.expm1(-_BINDING * graph.sum_rows(density))
+        return switch * energies, switch, hidden_by_layer
 
     def _weight_shapes(self) -> dict[str, dict[str, tuple[int, ...]]]:
         elements, channels, hidden = len(self.elements), self.channels, 2 * self.channels
@@ -212,11 +228,12 @@ class Equivariant:
 
     def _update_atoms(
         self, weights: Weights, sums: jax.Array, one_hot: jax.Array, kept: jax.Array | None
-    ) -> tuple[jax.Array, jax.Array | None, jax.Array | None]:
+    ) -> tuple[jax.Array, jax.Array, jax.Array | None, jax.Array | None]:
         """Many-body products of the sums (atoms, components, inputs).
 
-        Returns energies (atoms,) and, except in the last layer, the features that each atom keeps
-        (atoms, components, channels) and sends (atoms, components × channels).
+        Returns energies (atoms,), the readout's input (atoms, 2 × channels) and, except in the
+        last layer, the features that each atom keeps (atoms, components, channels) and sends
+        (atoms, components × channels).
         """
         atoms = len(sums)
         state = linear(sums.transpose(1, 0, 2), weights["sums"])
@@ -235,10 +252,10 @@ class Equivariant:
         hidden = 1.6 * features.silu(hidden + matmul(one_hot, weights["element_biases"]))
         energies = dense(hidden, weights["readout"])[:, 0]
         if "gates" not in weights:
-            return energies, None, None
+            return energies, hidden, None, None
 
         gates = dense(hidden, weights["gates"]).reshape(atoms, -1, self.channels).transpose(1, 0, 2)
         gains = 1 + features.repeat_by_degree(gates[1:])
         state = features.add_to_scalars(state[: len(gains)] * gains, gates[0])
         sent = linear(state, weights["messages"]).transpose(1, 0, 2).reshape(atoms, -1)
-        return energies, state.transpose(1, 0, 2), sent
+        return energies, hidden, state.transpose(1, 0, 2), sent

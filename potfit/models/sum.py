@@ -1,7 +1,7 @@
 """A sum of models is a model."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -43,10 +43,43 @@ class Sum:
 
     def __call__(self, params: list[Any], graph: Graph) -> jax.Array:
         energies = [
-            term(own, graph if term.cutoff == self.cutoff else _within(graph, term.cutoff))
+            term(own, self._graph_for(term, graph))
             for term, own in zip(self.terms, params, strict=True)
         ]
         return sum(energies[1:], energies[0])
+
+    def energies_and_features(self, params: list[Any], graph: Graph) -> tuple[jax.Array, jax.Array]:
+        """Energies (atoms,), and side by side the features of the terms that have any."""
+        energies, features = [], [jnp.zeros((len(graph.species), 0), graph.vectors.dtype)]
+        for term, own in zip(self.terms, params, strict=True):
+            if has_features(term):
+                energy, feature = term.energies_and_features(own, self._graph_for(term, graph))
+                features.append(feature)
+            else:
+                energy = term(own, self._graph_for(term, graph))
+            energies.append(energy)
+        return sum(energies[1:], energies[0]), jnp.concatenate(features, axis=1)
+
+    def _graph_for(self, term: Model, graph: Graph) -> Graph:
+        return graph if term.cutoff == self.cutoff else _within(graph, term.cutoff)
+
+
+class Featured(Model, Protocol):
+    """A model that shows its last layer, which gives it an uncertainty."""
+
+    def energies_and_features(self, params: Any, graph: Graph) -> tuple[jax.Array, jax.Array]:
+        """The energies of `__call__`, and invariants (atoms, features) that they are linear in."""
+
+
+def has_features(model: Model) -> TypeGuard[Featured]:
+    """Whether `energies_and_features` gives this model's energies and at least one feature."""
+    for kind in type(model).__mro__:
+        if "energies_and_features" in vars(kind):
+            return not isinstance(model, Sum) or any(map(has_features, model.terms))
+        # A subclass with energies of its own would inherit those of its parent with the features.
+        if "__call__" in vars(kind):
+            break
+    return False
 
 
 def _within(graph: Graph, cutoff: float) -> Graph:

@@ -1,0 +1,178 @@
+"""`Estimator`: from features or an ensemble's spread to eV/Å, and its arrays in a potential."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from potfit.data.elements import chemical_symbols
+from potfit.data.hints import counted
+from potfit.exceptions import PotfitError
+from potfit.graph.edges import Edges
+from potfit.models.ensemble import Ensemble
+from potfit.models.sum import has_features
+from potfit.potential import Potential
+from potfit.uncertainty.scale import Scale
+from potfit.uncertainty.whitening import Whitening
+
+GROUP = "uncertainty"
+# What the arrays mean. Those of another version count as absent, and can be made again.
+_VERSION = 1
+
+
+class Readings(NamedTuple):
+    """What the model gave for some frames.
+
+    Attributes:
+        edges: Their neighbor lists.
+        species: (atoms,).
+        forces: (members, atoms, 3) eV/Å. A single model is its only member.
+        features: (atoms, features).
+    """
+
+    edges: Edges
+    species: np.ndarray
+    forces: np.ndarray
+    features: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimator:
+    """Attributes:
+    whitenings: For each element, or None if training had no atom of it.
+    scale: From scores to eV/Å.
+    frames: How many frames the scale was fitted to.
+    held_out: Whether those were validation frames, and not training frames.
+    """
+
+    whitenings: Sequence[Whitening | None]
+    scale: Scale
+    frames: int = 0
+    held_out: bool = True
+
+    def __call__(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
+        """(atoms,) eV/Å. Infinite for an element that the training frames lacked."""
+        return self.scale(self.scores(readings, coordinates), readings.species)
+
+    def coordinates(self, readings: Readings) -> np.ndarray:
+        """(atoms, directions) the whitened features."""
+        width = next(own.matrix.shape[1] for own in self.whitenings if own is not None)
+        coordinates = np.zeros((len(readings.species), width), np.float32)
+        for species in np.unique(readings.species).tolist():
+            if (whitening := self.whitenings[species]) is not None:
+                atoms = readings.species == species
+                coordinates[atoms] = whitening(readings.features[atoms])
+        return coordinates
+
+    def scores(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
+        """(atoms,) the spread of the members' forces, or else the distance from training."""
+        if len(readings.forces) > 1:
+            scores = np.sqrt(readings.forces.var(axis=0, ddof=1).mean(axis=1))
+        else:
+            if coordinates is None:
+                coordinates = self.coordinates(readings)
+            variances = np.einsum("ad,ad->a", coordinates, coordinates, dtype=np.float64)
+            scores = np.sqrt(_share_with_neighbors(variances, readings.edges))
+        unknown = np.array([whitening is None for whitening in self.whitenings])
+        return np.where(unknown[readings.species] | np.isnan(scores), np.inf, scores)
+
+    def attach_to(self, potential: Potential) -> Potential:
+        """A copy of the potential that carries this estimator."""
+        arrays = {
+            "version": np.array(_VERSION),
+            "parameters": _digest(potential),
+            "factors": self.scale.factors,
+            "exponent": np.array(self.scale.exponent),
+            "frames": np.array(self.frames),
+            "held_out": np.array(int(self.held_out)),
+        }
+        for number, whitening in zip(potential.elements, self.whitenings, strict=True):
+            if whitening is not None:
+                arrays |= {f"mean_{number}": whitening.mean, f"matrix_{number}": whitening.matrix}
+        return potential._attach(GROUP, arrays)
+
+
+def _share_with_neighbors(variances: np.ndarray, edges: Edges) -> np.ndarray:
+    """An atom's force is the slope of its near neighbors' energies as much as of its own."""
+    if not len(edges.neighbors):
+        return variances
+    others = edges.neighbors
+    if len(edges.atom_counts) > 1:
+        firsts = np.repeat(edges.first_atoms, edges.atom_counts)
+        others = others + np.repeat(firsts, edges.neighbor_counts)
+    nearness = 1 / np.einsum("ek,ek->e", edges.vectors, edges.vectors)
+    weights = nearness * nearness
+    bonded = edges.neighbor_counts > 0
+    starts = edges.first_edges[bonded]
+    around = variances.copy()
+    around[bonded] = np.add.reduceat(weights * variances[others], starts)
+    around[bonded] /= np.add.reduceat(weights, starts)
+    return (variances + around) / 2
+
+
+def stored_estimator(potential: Potential) -> Estimator | None:
+    """The estimator that the potential carries, unless it was made for other parameters."""
+    arrays = potential._attached(GROUP)
+    if arrays.get("version") != _VERSION or (arrays["parameters"] != _digest(potential)).any():
+        return None
+    whitenings = [
+        Whitening(arrays[f"mean_{z}"], arrays[f"matrix_{z}"]) if f"mean_{z}" in arrays else None
+        for z in potential.elements
+    ]
+    scale = Scale(arrays["factors"], float(arrays["exponent"]))
+    return Estimator(whitenings, scale, int(arrays["frames"]), bool(arrays["held_out"]))
+
+
+def require_estimator(potential: Potential) -> Estimator:
+    """As `stored_estimator`, but the lack of one is an error that says how to add it."""
+    estimator = stored_estimator(potential)
+    if estimator is None:
+        raise PotfitError(describe_uncertainty(potential))
+    return estimator
+
+
+def has_uncertainty(potential: Potential) -> bool:
+    """Whether the potential carries a calibrated uncertainty."""
+    return stored_estimator(potential) is not None
+
+
+def can_have_uncertainty(potential: Potential) -> bool:
+    """Whether it is an ensemble, or its model shows its last layer."""
+    return isinstance(potential.model, Ensemble) or has_features(potential.model)
+
+
+def describe_uncertainty(potential: Potential) -> str:
+    """A sentence or two: where the potential's uncertainty comes from, or how to add one."""
+    if not can_have_uncertainty(potential):
+        return (
+            "The potential has no uncertainty, since its model has no method "
+            "energies_and_features. Add one, or fit an ensemble."
+        )
+    estimator = stored_estimator(potential)
+    if estimator is None:
+        return (
+            "The potential has no uncertainty yet. Add it with: potfit calibrate POTENTIAL "
+            "TRAINING_FILE..., or in Python with potfit.calibrate(potential, train)."
+        )
+    source = "the ensemble's spread" if isinstance(potential.model, Ensemble) else "the last layer"
+    frames = counted(
+        estimator.frames, "validation frame" if estimator.held_out else "training frame"
+    )
+    text = f"The force uncertainty comes from {source}, calibrated on {frames}."
+    if not estimator.held_out:
+        text += " It is too small for new frames; calibrate it on validation frames with forces."
+    pairs = zip(potential.elements, estimator.whitenings, strict=True)
+    if unknown := [chemical_symbols[number] for number, own in pairs if own is None]:
+        text += f" It is infinite for {', '.join(unknown)}, which the training frames lacked."
+    return text
+
+
+def _digest(potential: Potential) -> np.ndarray:
+    """(32,) bytes that change with the parameters, but not with the precision they are run in."""
+    digest = hashlib.sha256(repr((potential.elements, potential.cutoff)).encode())
+    for leaf in jax.tree.leaves(potential.params):
+        digest.update(leaf.astype("<f4").tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
