@@ -3,26 +3,14 @@
 import argparse
 
 import numpy as np
-from ase import Atoms, units
-from ase.data import covalent_radii
+from ase import units
 from ase.md.bussi import Bussi
 from ase.md.verlet import VelocityVerlet
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from vesin import ase_neighbor_list
 
 import potfit
+from potfit.analysis.stability.molecules import molecules
 
 STEP = 0.5  # fs
-
-
-def molecules(atoms: Atoms) -> np.ndarray:
-    """(atoms,) a label for each atom's molecule. A proton may move within its molecule."""
-    first, second, distances = ase_neighbor_list("ijd", atoms, 3.0)
-    radii = covalent_radii[atoms.numbers]
-    bonded = distances < 1.35 * (radii[first] + radii[second])
-    links = coo_array((np.ones(bonded.sum()), (first[bonded], second[bonded])), (len(atoms),) * 2)
-    return connected_components(links)[1]
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 import copy
 import dataclasses
+import pickle
 
+import ase.io
 import numpy as np
 import pytest
 from ase import Atoms, units
@@ -8,11 +10,13 @@ from ase.build import bulk
 from ase.calculators.calculator import PropertyNotImplementedError
 from ase.filters import FrechetCellFilter
 from ase.md.langevin import Langevin
+from ase.md.verlet import VelocityVerlet
 from ase.optimize import BFGS
 
 import potfit
 from potfit.models import LennardJones
-from tests.structures import untrained
+from tests.structures import skewed_crystal, untrained
+from tests.toy_models import Bumps, labelled, shaken
 
 ARGON = LennardJones((18,), 8.0, epsilon=0.0104, sigma=3.4)
 
@@ -115,3 +119,56 @@ def test_a_bad_structure_is_refused_and_leaves_no_stale_result(potential, atoms,
 def test_a_molecule_has_no_stress(potential):
     with pytest.raises(PropertyNotImplementedError, match="volume"):
         potfit.Calculator(potential).get_stress(Atoms("Ar2", [[0, 0, 0], [4, 0, 0]]))
+
+
+@pytest.fixture(scope="module")
+def calibrated():
+    plain = untrained(Bumps(), "float32")
+    sets = (
+        labelled(plain, shaken(n, 0.06, seed), lambda _: 0.03) for seed, n in enumerate((60, 40))
+    )
+    return potfit.calibrate(plain, *sets)
+
+
+def test_uncertainty_changes_no_other_result_and_ase_can_still_write_them(calibrated, tmp_path):
+    atoms = skewed_crystal()
+    plain = potfit.Calculator(dataclasses.replace(calibrated, attachments={}))
+    plain.get_stress(atoms)
+    atoms.calc = potfit.Calculator(calibrated)
+    atoms.get_stress()
+    assert atoms.calc.results.keys() - plain.results.keys() == {"force_uncertainty"}
+    assert atoms.calc.results["force_uncertainty"].shape == (4,)
+    for name, value in plain.results.items():
+        np.testing.assert_allclose(atoms.calc.results[name], value, atol=1e-6)
+    for name in ("frame.xyz", "frame.traj"):
+        ase.io.write(tmp_path / name, atoms)
+        forces = ase.io.read(tmp_path / name).get_forces()
+        np.testing.assert_allclose(forces, plain.results["forces"], atol=1e-6)
+
+
+def test_a_run_stops_at_the_first_frame_above_the_threshold_and_keeps_it(calibrated):
+    atoms = shaken(1, 0.0, 0)[0]
+    atoms.info["name"] = "kept"
+    atoms.calc = potfit.Calculator(calibrated, max_uncertainty=0.1)
+    passed = []
+    with pytest.raises(potfit.UncertaintyError, match=r"above max_uncertainty = 0\.1") as caught:
+        for _ in VelocityVerlet(atoms, units.fs).irun(500):
+            passed.append(atoms.calc.results["force_uncertainty"].max())
+    kept = pickle.loads(pickle.dumps(caught.value)).atoms
+    assert len(passed) > 3 and max(passed) <= 0.1 < kept.arrays["force_uncertainty"].max()
+    np.testing.assert_array_equal(kept.positions, atoms.positions)
+    assert kept.info == {"name": "kept"} and kept.calc is None
+    with pytest.raises(potfit.UncertaintyError):
+        atoms.get_forces()
+    atoms.calc.max_uncertainty = None
+    assert np.isfinite(atoms.get_forces()).all()
+
+
+def test_a_threshold_is_never_silently_without_effect(potential, calibrated):
+    with pytest.raises(potfit.PotfitError, match="has no uncertainty"):
+        potfit.Calculator(potential, max_uncertainty=0.1)
+    with pytest.raises(PropertyNotImplementedError, match="has no uncertainty"):
+        potfit.Calculator(potential).get_property("force_uncertainty", Atoms("Ar"))
+    for limit in (0, np.nan):
+        with pytest.raises(potfit.PotfitError, match="positive"):
+            potfit.Calculator(calibrated, max_uncertainty=limit)

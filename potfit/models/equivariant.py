@@ -105,31 +105,33 @@ class Equivariant:
         """Energies, the factor (atoms,) that switches off lone atoms, and each readout's input."""
         one_hot = jax.nn.one_hot(graph.species, len(self.elements), dtype=graph.vectors.dtype)
         rows_at_once = max(_EDGES_AT_ONCE // graph.neighbors.shape[1], 1)
-        radial, angular, density = in_chunks(
-            partial(self._expand_edges, params["radial"], one_hot),
-            rows_at_once,
-            graph.vectors,
-            graph.centers,
-            graph.neighbors,
-        )
+        expand = partial(self._expand_edges, params["radial"], one_hot)
+        edges = graph.vectors, graph.centers, graph.neighbors
+        # A large graph expands its edges again in each chunk of each layer. Keeping them would take
+        # most of the memory, and more time.
+        expanded = expand(*edges) if len(graph.neighbors) <= rows_at_once else None
+
+        def sum_rows(weights: Weights, sent: Any, *edges: jax.Array) -> tuple[jax.Array, jax.Array]:
+            radial, angular, density = expanded or expand(*edges)
+            if sent is None:
+                return matmul(angular, radial), density
+            return self._convolve(weights, sent, radial, angular, edges[-1]), density
+
         energies, kept, sent = jnp.zeros((), one_hot.dtype), None, None
-        hidden_by_layer = []
+        hidden_by_layer, densities = [], []
         for layer in range(self.layers):
             weights = params[f"layer_{layer}"]
-            if layer == 0:
-                sums = matmul(angular, radial)
-            else:
-                convolve = partial(self._convolve, weights, sent)
-                sums = in_chunks(convolve, rows_at_once, radial, angular, graph.neighbors)
+            sums, density = in_chunks(partial(sum_rows, weights, sent), rows_at_once, *edges)
             update = partial(self._update_atoms, weights)
             energy, hidden, kept, sent = in_chunks(
                 update, _ATOMS_AT_ONCE, graph.sum_rows(sums), one_hot, kept
             )
             energies += self.energy_scale * energy
             hidden_by_layer.append(hidden)
+            densities.append(density)
         if self.binding_energies:
             energies += jnp.asarray(self.binding_energies, one_hot.dtype)[graph.species]
-        switch = -jnp.expm1(-_BINDING * graph.sum_rows(density))
+        switch = -jnp.expm1(-_BINDING * graph.sum_rows(densities[0]))
         return switch * energies, switch, hidden_by_layer
 
     def _weight_shapes(self) -> dict[str, dict[str, tuple[int, ...]]]:
