@@ -1,14 +1,17 @@
 # Any Python from 3.11 on.
 PYTHON ?= python3
 BIN := .venv/bin
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+# This build has MPI, which plain `lammps` lacks.
+LAMMPS := lammps=2025.07.22=cpu_py311*
 
-.PHONY: demo test lint
+.PHONY: demo test lint lammps
 
 demo: .venv/installed
 	$(BIN)/potfit fit data/molecules_train.xyz --test data/molecules_test.xyz --time 75s --out run-demo
 	$(BIN)/python examples/ase_dynamics.py run-demo/potential.h5
 
-test: .venv/installed-dev
+test: .venv/installed-dev lammps
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
@@ -30,3 +33,16 @@ $(BIN)/uv:
 .venv/installed-dev: setup.cfg | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@ .venv/installed
+
+# Without LAMMPS its tests are skipped, except in CI. POTFIT_LMP names an lmp of your own.
+lammps:
+ifndef POTFIT_LMP
+	@$(MAKE) --no-print-directory .venv/lammps/installed || echo "Going on without LAMMPS."
+endif
+
+.venv/lammps/installed:
+	@test -n "$(CONDA)" || { echo "LAMMPS comes from conda-forge: install micromamba."; exit 1; }
+	rm -rf .venv/lammps
+	"$(CONDA)" create --quiet --yes --prefix "$(CURDIR)/.venv/lammps" \
+		--override-channels --channel conda-forge '$(LAMMPS)'
+	touch $@

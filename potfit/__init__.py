@@ -7,9 +7,14 @@ from potfit.exceptions import PotfitError
 
 if TYPE_CHECKING:
     from potfit.analysis import inspect
-    from potfit.calculator import Calculator
+    from potfit.analysis.calibration import calibrate
+    from potfit.analysis.comparison import compare
+    from potfit.analysis.evaluation import evaluate
+    from potfit.analysis.selection import select
+    from potfit.analysis.stability import check
+    from potfit.calculator import Calculator, UncertaintyError
     from potfit.data import Dataset, read
-    from potfit.metrics import Errors, evaluate
+    from potfit.metrics import Errors
     from potfit.potential import Potential, load
     from potfit.train import FitResult, fit, fit_stepwise
 
@@ -22,12 +27,17 @@ __all__ = [
     "FitResult",
     "Potential",
     "PotfitError",
+    "UncertaintyError",
+    "calibrate",
+    "check",
+    "compare",
     "evaluate",
     "fit",
     "fit_stepwise",
     "inspect",
     "load",
     "read",
+    "select",
 ]
 
 # Loaded on first use, so that `import potfit` and `potfit --help` do not wait for jax or ASE.
@@ -37,14 +47,19 @@ _HOMES = {
     "Errors": "potfit.metrics",
     "FitResult": "potfit.train",
     "Potential": "potfit.potential",
-    "evaluate": "potfit.metrics",
+    "UncertaintyError": "potfit.calculator",
+    "calibrate": "potfit.analysis.calibration",
+    "check": "potfit.analysis.stability",
+    "compare": "potfit.analysis.comparison",
+    "evaluate": "potfit.analysis.evaluation",
     "fit": "potfit.train",
     "fit_stepwise": "potfit.train",
     "inspect": "potfit.analysis",
     "load": "potfit.potential",
     "read": "potfit.data",
+    "select": "potfit.analysis.selection",
 }
-_SUBPACKAGES = ("data", "graph", "learn", "models", "train")
+_SUBPACKAGES = ("data", "export", "graph", "learn", "models", "plots", "train")
 
 
 def __getattr__(name: str) -> Any:

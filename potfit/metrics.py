@@ -1,34 +1,23 @@
 """Errors of a potential over a whole data set."""
 
 import dataclasses
-import html
 import math
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from potfit.data import Dataset, read
+from potfit.data import Dataset
+from potfit.data.display import html_table, text_table
 from potfit.exceptions import PotfitError
 from potfit.graph import Batch
 from potfit.graph.batch import Loader
-from potfit.graph.packing import plan_batches
-from potfit.graph.shapes import frame_work, group_frames
-from potfit.graph.table import Shape
-from potfit.potential import Potential, as_potential
 from potfit.predict import Prediction
-from potfit.runtime import precision, prepare_runtime
 
 UNITS = {"energy": "eV", "energy_per_atom": "eV/atom", "forces": "eV/Å", "stress": "eV/Å³"}
 
-_PACK_ATOMS = 128
-# Evaluating this many edges takes about as long as compiling for one more shape.
-_WORK_PER_SHAPE = 5_000_000
-# Neighbor lists are built for this many atoms at a time.
-_ATOMS_AT_ONCE = 50_000
+_ON_LEFT = (True, True, False, False, False, False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,23 +54,10 @@ class Errors(Mapping[str, TargetErrors]):
         return {target: dataclasses.asdict(errors) for target, errors in self.items()}
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            "  ".join(
-                cell.ljust(width) if column < 2 else cell.rjust(width)
-                for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-            )
-            for row in rows
-        )
+        return text_table(self._rows(), _ON_LEFT)
 
     def _repr_html_(self) -> str:
-        def line(tag: str, row: Sequence[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-
-        heading, *rows = self._rows()
-        body = "".join(line("td", row) for row in rows)
-        return f"<table><thead>{line('th', heading)}</thead><tbody>{body}</tbody></table>"
+        return html_table(self._rows(), _ON_LEFT)
 
     def _rows(self) -> list[list[str]]:
         rows = [["target", "unit", "MAE", "RMSE", "max", "count"]]
@@ -94,9 +70,9 @@ class Errors(Mapping[str, TargetErrors]):
 def in_thousandths(value: float) -> str:
     """A thousand times the value, to three digits and with no exponent at ordinary sizes."""
     value *= 1000
-    if not 1e-3 <= value < 1e7:
+    if not 1e-3 <= abs(value) < 1e7:
         return f"{value:.3g}"
-    return f"{value:.{max(2 - math.floor(math.log10(value)), 0)}f}"
+    return f"{value:.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
 def atoms_of(data: Dataset, frames: np.ndarray) -> np.ndarray:
@@ -122,12 +98,13 @@ class Tally:
         atom_energies = np.asarray(prediction.atom_energies, np.float64)[atom_mask]
         energies = np.add.reduceat(atom_energies, starts)
         labels = data.energies[frames] - loader.baselines[frames]
-        self._count("energy", energies, labels)
-        self._count("energy_per_atom", energies / sizes, labels / sizes)
-        self._count("forces", np.asarray(prediction.forces)[atom_mask], data.forces[atoms])
-        self._count("stress", np.asarray(prediction.stresses)[real], data.stresses[frames])
+        self.count("energy", energies, labels)
+        self.count("energy_per_atom", energies / sizes, labels / sizes)
+        self.count("forces", np.asarray(prediction.forces)[atom_mask], data.forces[atoms])
+        self.count("stress", np.asarray(prediction.stresses)[real], data.stresses[frames])
 
-    def _count(self, target: str, predicted: np.ndarray, labels: np.ndarray) -> None:
+    def count(self, target: str, predicted: np.ndarray, labels: np.ndarray) -> None:
+        """Count the errors of one target, wherever there is a label."""
         # The mask comes from the labels alone, so that a NaN prediction shows as a NaN error.
         errors = np.abs(predicted - labels)[np.isfinite(labels)]
         totals = self._totals[target]
@@ -171,31 +148,3 @@ def require_labels(data: Dataset, purpose: str) -> None:
             f"under other keys, name them (see potfit inspect --help). What was read:\n"
             + data.summary()
         )
-
-
-def evaluate(potential: Potential | str | os.PathLike[str], data: Any) -> Errors:
-    """MAE, RMSE, maximum and count for each target, over every label and without weights.
-
-    Args:
-        potential: A potential, or the path of its file.
-        data: A data set, or anything that `potfit.read` takes.
-    """
-    prepare_runtime()
-    potential, data = as_potential(potential), read(data)
-    require_labels(data, "compare with")
-    references = list(potential.reference_energies.values())
-    tally = Tally()
-    compiled: set[Shape] = set()
-    bounds = np.flatnonzero(np.diff(data.offsets[:-1] // _ATOMS_AT_ONCE)) + 1
-    with precision(potential.dtype):
-        predict = partial(potential._predict_batch, jax.device_put(potential.params))
-        for frames in np.split(np.arange(len(data)), bounds):
-            part = data[frames]
-            loader = Loader(part, potential.elements, potential.cutoff, references, potential.dtype)
-            max_shapes = min(1 + int(frame_work(loader.edges).sum()) // _WORK_PER_SHAPE, 3)
-            groups = group_frames(loader.edges, _PACK_ATOMS, max_shapes, sorted(compiled))
-            compiled |= {group.shape for group in groups}
-            batches = loader.batches(plan_batches(loader.edges, groups, 1))
-            for batch, prediction in predictions(predict, batches):
-                tally.add(loader, batch, prediction)
-    return tally.errors()

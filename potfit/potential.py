@@ -145,6 +145,12 @@ class Potential:
             size += f" in {self.model.size} members"
         return f"<Potential for {symbols}: cutoff {self.cutoff:g} Å, {size}>"
 
+    def _repr_html_(self) -> str:
+        from potfit.data.display import html_facts
+        from potfit.display import potential_facts
+
+        return html_facts(potential_facts(self))
+
 
 def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Potential:
     """Read a potential from its file, or from the folder of a fit.

@@ -12,6 +12,11 @@ from potfit.runtime import precision
 def untrained(model, dtype="float64", references=None, seed=0):
     with precision(dtype):
         params = jax.jit(model.init)(jax.random.key(seed))
+    random = np.random.default_rng(seed)
+    # Splines and expansions start at zero, where every test would pass.
+    params = jax.tree.map(
+        lambda leaf: leaf if np.any(leaf) else random.normal(0, 0.05, leaf.shape), params
+    )
     return Potential(model, params, references or {}, dtype)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import potfit
 from potfit import metrics
+from potfit.analysis import predictors
 from potfit.models import LennardJones
 from tests.structures import mixed_frames, untrained, with_random_labels
 
@@ -40,8 +41,8 @@ def differences(potential):
 def test_errors_do_not_depend_on_batch_size_or_padding(
     potential, differences, monkeypatch, pack_atoms, atoms_at_once
 ):
-    monkeypatch.setattr(metrics, "_PACK_ATOMS", pack_atoms)
-    monkeypatch.setattr(metrics, "_ATOMS_AT_ONCE", atoms_at_once)
+    monkeypatch.setattr(predictors, "_PACK_ATOMS", pack_atoms)
+    monkeypatch.setattr(predictors, "_ATOMS_AT_ONCE", atoms_at_once)
     errors = potfit.evaluate(potential, FRAMES)
     assert list(errors) == list(differences)
     for name, values in differences.items():
@@ -82,7 +83,7 @@ def test_the_table_is_in_millielectronvolts():
         "12346",
         "1,200",
     ]
-    assert "<td>meV/Å</td><td>12.3</td>" in errors._repr_html_()
+    assert ">meV/Å</td><td>12.3</td>" in errors._repr_html_()
 
 
 def test_an_unknown_element_is_named_with_its_place(potential):

@@ -6,10 +6,14 @@ import sys
 import typer
 
 import potfit
+from potfit.cli.calibrate import calibrate
+from potfit.cli.check import check
 from potfit.cli.convert import convert
 from potfit.cli.evaluate import evaluate
+from potfit.cli.export import export
 from potfit.cli.fit import fit, template
 from potfit.cli.inspect import inspect
+from potfit.cli.select import select
 from potfit.exceptions import PotfitError
 
 app = typer.Typer(
@@ -23,6 +27,10 @@ app.command("fit")(fit)
 app.command("eval")(evaluate)
 app.command("inspect")(inspect)
 app.command("convert")(convert)
+app.command("check")(check)
+app.command("calibrate")(calibrate)
+app.command("select")(select)
+app.command("export")(export)
 app.command("template")(template)
 
 

@@ -25,7 +25,10 @@ def fit(
     ] = None,
     model: Annotated[
         str | None,
-        Option(metavar="NAME", help="equivariant or local; by default what suits the data."),
+        Option(metavar="NAME", help="equivariant, local, ace, eam, pair, or a sum: eam+local."),
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="accurate: a wider network, for 30 minutes.")
     ] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the frames.")] = None,
     time: Annotated[
@@ -34,7 +37,7 @@ def fit(
     seed: Annotated[int | None, Option(metavar="N", help="Seed of all that is random.")] = None,
     cutoff: Annotated[float | None, Option(metavar="Å", help="Radius of one layer.")] = None,
     dtype: Annotated[
-        str | None, Option(metavar="TYPE", help="float32 (the default) or float64.")
+        str | None, Option(metavar="TYPE", help="float32, or float64 as for linear models.")
     ] = None,
     ensemble: Annotated[int | None, Option(metavar="N", help="Train N members together.")] = None,
     start_from: Annotated[
@@ -76,7 +79,7 @@ def fit(
     from potfit.train.team import connect
 
     flags: dict[str, Any] = {"model": model, "epochs": epochs, "time": time, "seed": seed}
-    flags |= {"cutoff": cutoff, "dtype": dtype, "ensemble": ensemble}
+    flags |= {"cutoff": cutoff, "dtype": dtype, "ensemble": ensemble, "preset": preset}
     flags |= {"start_from": start_from, "devices": devices, "memory_limit": memory_limit}
     flags |= {"ignore_faults": ignore_faults or None, "read": read_options or None}
     settings: dict[str, Any] = {}

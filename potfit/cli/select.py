@@ -37,7 +37,7 @@ def select(
         raise PotfitError(f"{out}: exists already. Choose another name, or give --overwrite.")
     loaded, data = potfit.load(potential), potfit.read(pool, **read_options)
     inputs = [potential, potential / "potential.h5", *(source.name for source in data.sources)]
-    if any(Path(name).expanduser().resolve() == out.resolve() for name in inputs):
+    if any(Path(str(name)).expanduser().resolve() == out.resolve() for name in inputs):
         raise PotfitError(f"{out}: is one of the inputs. Choose another name.")
     chosen = potfit.select(
         loaded, data, count, min_uncertainty=min_uncertainty, max_uncertainty=max_uncertainty

@@ -228,6 +228,11 @@ class Dataset:
         symbols = " ".join(chemical_symbols[number] for number in self.elements)
         return f"<Dataset of {counted(len(self), 'frame')}: {symbols or 'no atoms'}>"
 
+    def _repr_html_(self) -> str:
+        from potfit.data.display import dataset_facts, html_facts
+
+        return html_facts(dataset_facts(self))
+
 
 def join(parts: Sequence[Dataset]) -> Dataset:
     """The frames of one or more data sets, in order."""

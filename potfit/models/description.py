@@ -8,17 +8,25 @@ import jax
 import numpy as np
 
 from potfit.exceptions import PotfitError
+from potfit.models.ace import ACE
+from potfit.models.eam import EAM
 from potfit.models.ensemble import Ensemble
 from potfit.models.equivariant import Equivariant
 from potfit.models.lennard_jones import LennardJones
+from potfit.models.morse import Morse
+from potfit.models.pair_spline import PairSpline
 from potfit.models.protocol import Model
 from potfit.models.sum import Sum
 from potfit.models.zbl import ZBL
 
 _BUILT_IN: dict[str, Any] = {
+    "ace": ACE,
+    "eam": EAM,
     "ensemble": Ensemble,
     "equivariant": Equivariant,
     "lennard_jones": LennardJones,
+    "morse": Morse,
+    "pair_spline": PairSpline,
     "sum": Sum,
     "zbl": ZBL,
 }

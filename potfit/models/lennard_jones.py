@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from potfit.exceptions import PotfitError
-from potfit.models.pairwise import Pairwise
+from potfit.models.pairwise import Pairwise, switch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +51,6 @@ class LennardJones(Pairwise):
     ) -> jax.Array:
         log_epsilons, sigmas = jnp.asarray(params["log_epsilon"]), jnp.exp(params["log_sigma"])
         epsilon = jnp.exp((log_epsilons[own] + log_epsilons[other]) / 2)
-        squares = distances**2
-        attraction = ((sigmas[own] + sigmas[other]) ** 2 / (4 * squares)) ** 3
-        depth = jnp.clip((1 - squares / self.cutoff**2) / (1 - self.onset**2), 0, 1)
-        switch = depth**2 * (3 - 2 * depth)
-        return 4 * epsilon * attraction * (attraction - 1) * switch
+        attraction = ((sigmas[own] + sigmas[other]) / (2 * distances)) ** 6
+        fade = switch(distances, self.cutoff, self.onset)
+        return 4 * epsilon * attraction * (attraction - 1) * fade

@@ -4,6 +4,7 @@ import abc
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from potfit.graph import Graph
 
@@ -26,3 +27,9 @@ class Pairwise(abc.ABC):
     def __call__(self, params: Any, graph: Graph) -> jax.Array:
         own, other = graph.species[graph.centers, None], graph.species[graph.neighbors]
         return graph.sum_edges(self.pair_energies(params, own, other, graph.distances)) / 2
+
+
+def switch(distances: jax.Array, cutoff: float, onset: float) -> jax.Array:
+    """From 1 at the share `onset` of the cutoff to 0 at the cutoff, with a continuous slope."""
+    depth = jnp.clip((1 - (distances / cutoff) ** 2) / (1 - onset**2), 0, 1)
+    return depth**2 * (3 - 2 * depth)

@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from ase import units
-from ase.data import covalent_radii
 
-from potfit.exceptions import PotfitError
+from potfit.models.lengths import Lengths, settle_lengths
 from potfit.models.pairwise import Pairwise
 
 _COULOMB = units.Hartree * units.Bohr  # eV Å
@@ -29,22 +28,12 @@ class ZBL(Pairwise):
 
     elements: tuple[int, ...]
     cutoff: float = 5.0
-    ranges: tuple[tuple[float, ...], ...] = ()
+    ranges: Lengths = ()
 
     version: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
-        radii = covalent_radii[list(self.elements)]
-        default = np.minimum(radii[:, None] + radii, self.cutoff)
-        ranges = np.array(self.ranges, dtype=float) if len(self.ranges) else default
-        if ranges.shape != default.shape or not np.all(
-            (ranges == ranges.T) & (ranges > 0) & (ranges <= self.cutoff)
-        ):
-            raise PotfitError(
-                f"The ranges of ZBL must be a symmetric table of shape {default.shape}, with "
-                f"lengths above 0 and up to the cutoff of {self.cutoff} Å."
-            )
-        object.__setattr__(self, "ranges", tuple(map(tuple, ranges.tolist())))
+        settle_lengths(self, "ranges", 1.0, self.cutoff)
 
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         return {}

@@ -6,24 +6,59 @@ from potfit.exceptions import PotfitError
 from potfit.models import Model
 from potfit.models.description import describe
 from potfit.train.extensions import Extensions
+from potfit.train.linear.suitability import is_solved_directly, refuse_step_settings
+from potfit.train.model_names import FAST_MODELS, parts_of_name
 from potfit.train.optimizer import find_optimizer
-from potfit.train.settings import CUSTOM, Settings
+from potfit.train.settings import CUSTOM, LEAST_SQUARES, Settings
 from potfit.train.terms import resolve_terms
 
 _BATCH_ATOMS = 60
+_ACCURATE_SECONDS = 1800.0
 # For the network from scratch with SOAP, for a fit from a potential, and for all else.
 _NETWORK_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.01, 0.02
 
 
 def settle(settings: Settings, extensions: Extensions) -> Settings:
     """Fill in the precision, the optimizer and the loss. Settings that are settled stay so."""
-    chosen = _model_choices(settings, extensions) | _optimizer_choices(settings, extensions)
+    direct = is_solved_directly(settings, extensions)
+    _refuse_other_models_settings(settings, extensions, direct)
+    chosen = _model_choices(settings, extensions, direct)
+    if direct:
+        refuse_step_settings(settings, extensions)
+        settings = settings.model_copy(update={"optimizer": LEAST_SQUARES})
+    else:
+        chosen |= _optimizer_choices(settings, extensions)
+    if settings.preset and not (settings.epochs or settings.steps):
+        chosen["time"] = _ACCURATE_SECONDS
     chosen["batch_atoms"] = _BATCH_ATOMS
     chosen = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
-    return settings.model_copy(update=chosen | {"loss": resolve_terms(settings.loss, extensions)})
+    loss = resolve_terms(settings.loss, extensions, squares=direct)
+    return settings.model_copy(update=chosen | {"loss": loss})
 
 
-def _model_choices(settings: Settings, extensions: Extensions) -> dict[str, Any]:
+def _refuse_other_models_settings(settings: Settings, extensions: Extensions, direct: bool) -> None:
+    fast, network = parts_of_name(settings.model)
+    named = extensions.model is None and extensions.start_from is None
+    linear = fast in ("ace", "pair") and settings.pair_form in (None, "spline")
+    splines = fast == "eam" or (fast == "pair" and linear)
+    has_network = bool(network or not fast)
+    uses = {
+        "preset": (named and has_network, "a network that is chosen by name"),
+        "layers": (has_network or not named, "a network"),
+        "channels": (has_network or not named, "a network"),
+        "max_degree": (has_network or fast == "ace" or not named, "a network or ace"),
+        "basis_size": (fast == "ace", "the model named ace"),
+        "body_order": (fast == "ace", "the model named ace"),
+        "pair_form": (fast == "pair", "the model named pair"),
+        "knots": (splines, "the splines of the models named pair and eam"),
+        "regularisation": (direct or (linear and bool(network)), "least squares"),
+    }
+    for name, (used, owner) in uses.items():
+        if getattr(settings, name) is not None and not used:
+            raise PotfitError(f"{name} is a setting of {owner}. Leave it out, or set the model.")
+
+
+def _model_choices(settings: Settings, extensions: Extensions, direct: bool) -> dict[str, Any]:
     start, name = extensions.start_from, settings.model or ""
     if start is not None:
         model, members = start.members[0].model, len(start.members)
@@ -36,12 +71,12 @@ def _model_choices(settings: Settings, extensions: Extensions) -> dict[str, Any]
             )
         chosen = {"dtype": start.dtype, "ensemble": members}
         return chosen | _stated_by(model, settings, "the potential to start from")
-    chosen = {"dtype": "float32", "ensemble": 1}
+    chosen = {"dtype": "float64" if direct else "float32", "ensemble": 1}
     if extensions.model is not None:
         return chosen | _stated_by(extensions.model, settings, "your own model")
     if name.startswith(CUSTOM):
         raise PotfitError(f"These settings are for the {name}. Pass it to fit as model=.")
-    if name == "local" and settings.layers not in (None, 1):
+    if parts_of_name(name).network == "local" and settings.layers not in (None, 1):
         raise PotfitError("The local model has one layer. Use the equivariant model for more.")
     return chosen
 
@@ -52,6 +87,8 @@ def _stated_by(model: Model, settings: Settings, title: str) -> dict[str, Any]:
     stated = {name: value if isinstance(value, int) else None for name, value in stated.items()}
     if settings.model == "local" and stated["layers"] != 1:
         raise PotfitError(f"model cannot be local, since {title} is not. Leave the setting out.")
+    if parts_of_name(settings.model).fast:
+        raise PotfitError(f"model is decided by {title}. Leave the setting out.")
     for name, value in (stated | {"cutoff": model.cutoff}).items():
         if getattr(settings, name) not in (None, value):
             raise PotfitError(f"{name} is decided by {title}. Leave the setting out.")
@@ -73,10 +110,10 @@ def _optimizer_choices(settings: Settings, extensions: Extensions) -> dict[str, 
         )
     if extensions.has_own_rate or extensions.learning_rate is not None:
         return {"schedule": "constant", "warmup_steps": 0}
-    rate = _NETWORK_RATE
+    rate, fast_alone = _NETWORK_RATE, settings.model in FAST_MODELS
     if extensions.start_from is not None:
         rate = _FINE_TUNING_RATE
-    elif extensions.model is not None or settings.optimizer != "soap":
+    elif extensions.model is not None or settings.optimizer != "soap" or fast_alone:
         rate = _OTHER_RATE
     chosen = {"learning_rate": rate, "schedule": "constant" if settings.plateau else "linear"}
     return chosen | ({} if isinstance(settings.schedule, str | None) else {"warmup_steps": 0})

@@ -4,14 +4,14 @@ import dataclasses
 import math
 
 import numpy as np
-from ase.data import covalent_radii
 
 from potfit.data import Dataset
 from potfit.data.references import reference_energies
 from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges, dataset_edges
 from potfit.graph.packing import shuffled
-from potfit.models import ZBL, Equivariant, Model, Sum
+from potfit.models import ZBL, Equivariant, Sum
+from potfit.models.lengths import as_lengths, bond_lengths
 from potfit.train.settings import Settings
 
 # Work is counted in edges. Two cores train the default network on about this many a second.
@@ -78,7 +78,7 @@ def fit_per_element(
     return reference_energies(relabelled, fixed).energies
 
 
-def build_network(settings: Settings, loader: Loader) -> Model:
+def build_network(settings: Settings, loader: Loader) -> Sum:
     """The network of the resolved settings, scaled to the data, plus core repulsion."""
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
@@ -90,12 +90,11 @@ def build_network(settings: Settings, loader: Loader) -> Model:
         settings.channels,
         settings.max_degree,
         message_degree=min(settings.max_degree, 2),
-        typical_neighbors=_rounded(max(edges.neighbor_counts.mean(), 1.0)),
-        energy_scale=_rounded(energy_scale(loader)),
+        typical_neighbors=rounded(max(edges.neighbor_counts.mean(), 1.0)),
+        energy_scale=rounded(energy_scale(loader)),
         binding_energies=tuple(round(binding[number], 2) + 0.0 for number in data.elements),
     )
-    ranges = tuple(map(tuple, core_ranges(loader).tolist()))
-    return Sum((network, ZBL(data.elements, edges.cutoff, ranges)))
+    return Sum((network, ZBL(data.elements, edges.cutoff, as_lengths(core_ranges(loader)))))
 
 
 def planned_seconds(settings: Settings, epoch_work: float, epoch_steps: float) -> float:
@@ -133,16 +132,25 @@ def choose_validation_interval(settings: Settings, epoch_steps: int, valid_batch
 def core_ranges(loader: Loader) -> np.ndarray:
     """(elements, elements) Å. The core begins well inside the closest pair in the data, so that
     the fit never fights it."""
-    data, edges, species = loader.data, loader.edges, loader.species
-    centers = _centers(edges)
-    others = edges.neighbors + edges.first_atoms[data.frame_of_atom][centers]
+    ranges = np.minimum(0.8 * shortest_distances(loader), bond_lengths(loader.elements))
+    return np.clip(ranges.round(2), 0.01, loader.edges.cutoff)
+
+
+def shortest_distances(loader: Loader) -> np.ndarray:
+    """(elements, elements) Å, or infinity for a pair that never comes within the cutoff."""
+    own, other, lengths = edge_pairs(loader)
     count = len(loader.elements)
-    shortest = np.full(count * count, np.inf, edges.vectors.dtype)
-    np.minimum.at(shortest, species[centers] * count + species[others], _lengths(edges))
+    shortest = np.full(count * count, np.inf, lengths.dtype)
+    np.minimum.at(shortest, own * count + other, lengths)
     table = shortest.reshape(count, count).astype(float)
-    radii = covalent_radii[list(loader.elements)]
-    ranges = np.minimum(0.8 * np.minimum(table, table.T), radii[:, None] + radii)
-    return np.clip(ranges.round(2), 0.01, edges.cutoff)
+    return np.minimum(table, table.T)
+
+
+def edge_pairs(loader: Loader) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each edge the species of its center and of its neighbor, and its length in Å."""
+    edges, centers = loader.edges, _centers(loader.edges)
+    others = edges.neighbors + edges.first_atoms[loader.data.frame_of_atom][centers]
+    return loader.species[centers], loader.species[others], _lengths(edges)
 
 
 def _centers(edges: Edges) -> np.ndarray:
@@ -153,6 +161,6 @@ def _lengths(edges: Edges) -> np.ndarray:
     return np.sqrt(np.einsum("ek,ek->e", edges.vectors, edges.vectors))
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     """Two digits are enough for a scale, and let similar data share a cached compilation."""
     return float(f"{value:.2g}")

@@ -27,6 +27,7 @@ FREE_SETTINGS = (
     "devices",
     "checkpoint_interval",
     "checkpoints_kept",
+    "report",
     "tensorboard",
 )
 EXTENDING_SETTINGS = (*LENGTH_SETTINGS, "patience", "min_gain")

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from potfit.data.hints import suggest
-from potfit.exceptions import PotfitError
 from potfit.graph import Batch
+from potfit.metrics import Errors
 from potfit.train.callbacks import Status
+from potfit.train.closing import closing_seconds
 from potfit.train.feed import Feed, Window
 from potfit.train.interrupts import Interrupts, leave
 from potfit.train.objective import Objective
@@ -19,6 +19,7 @@ from potfit.train.programs import Programs
 from potfit.train.progress import Progress
 from potfit.train.records import Records
 from potfit.train.schedule import ENDLESS, Pacer, rate_share
+from potfit.train.selection import score_of
 from potfit.train.state import TrainState, on_host
 from potfit.train.stepping import Report
 from potfit.train.terms import term_weights
@@ -48,8 +49,9 @@ class Loop:
         self.status = Status(self.state, self.objective.potential)
         self._pacer = None
         if settings.time and not settings.steps:
+            budget = settings.time - closing_seconds(self.problem, self.records.has_folder)
             # Scoring a batch takes about a third as long as training on it.
-            self._pacer = Pacer(settings.time, closing_steps=self.scorer.batch_count // 3)
+            self._pacer = Pacer(budget, closing_steps=self.scorer.batch_count // 3)
         self._epochs = float(self.state.epoch)
 
     def run(self) -> Iterator[Status]:
@@ -68,6 +70,10 @@ class Loop:
             self.progress.advance(state)
             yield self.status
         self._call("on_run_end")
+
+    def errors(self, name: str) -> Errors:
+        """Those of the best weights, on "valid" or "test"."""
+        return self.scorer.errors(self.programs.place(self.state.best), name)
 
     def _train(self, window: Window) -> Iterator[Status]:
         state, length = self.state, len(window.plan)
@@ -190,7 +196,7 @@ class Loop:
         if "valid" in self.problem.sets:
             columns, errors = self.scorer.validate(state.weights.average)
             row |= columns
-            is_best &= state.selection.observe(_score(columns, settings.select_by), settings)
+            is_best &= state.selection.observe(score_of(columns, settings.select_by), settings)
             if is_best or state.best is None:
                 state.errors = {"valid": errors.to_dict()}
             if settings.patience and state.selection.waited >= settings.patience:
@@ -239,10 +245,3 @@ class Loop:
     def _call(self, event: str) -> None:
         for callback in self.problem.extensions.callbacks:
             getattr(callback, event)(self.status)
-
-
-def _score(columns: dict[str, float], name: str) -> float:
-    for candidate in (name, f"valid_{name}"):
-        if candidate in columns:
-            return columns[candidate]
-    raise PotfitError(f"select_by: validation gives no {name!r}. {suggest(name, columns)}")

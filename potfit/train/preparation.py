@@ -21,9 +21,9 @@ from potfit.train.energy_zero import references_beside
 from potfit.train.extensions import Extensions
 from potfit.train.inputs import Inputs, audit
 from potfit.train.layout import Layout
-from potfit.train.network_choice import choose_network
+from potfit.train.model_building import build_named_model
 from potfit.train.problem import PackedSet, Problem
-from potfit.train.settings import Settings
+from potfit.train.settings import LEAST_SQUARES, Settings
 from potfit.train.survey import Survey
 from potfit.train.terms import active_terms, has_weighted_label, weigh_groups, with_energy_weight
 
@@ -91,31 +91,37 @@ def prepare(
         )
     unit = stored["shift_unit"] if stored else defaults.shift_unit(loaders["train"])
     model, params = _given_model(extensions), None
+    # A stream's loader holds only a sample.
+    scale = 1.0 if stream is None else int(stream.trained.sum()) / len(useful)
+    settings = settings.model_copy(update={"packs": settings.packs or len(layout.devices)})
+    seconds, direct = (
+        _planned_seconds(settings, loaders["train"].edges, scale),
+        settings.optimizer == LEAST_SQUARES,
+    )
     if stored is not None:
         model = model if has_custom_part(stored["model"]) else rebuild(stored["model"])
     elif extensions.start_from is not None:
         start = extensions.start_from
         model, params, references = fine_tuning.adapt(start, loaders["train"], references, unit)
-    elif model is not None and REFERENCES not in settings.frozen:
+    elif model is None:
+        built = build_named_model(settings, loaders, references, seconds, scale)
+        settings, model, params, references = built
+    elif REFERENCES not in settings.frozen and not direct:
         references = references_beside(model, settings.seed, loaders["train"], references)
-    for loader in loaders.values():
-        loader.count_from(list(references.energies.values()))
+    assert model is not None
+    if list(references.energies.values()) != energies:
+        for loader in loaders.values():
+            loader.count_from(list(references.energies.values()))
 
-    # A stream's loader holds only a sample.
-    scale = 1.0 if stream is None else int(stream.trained.sum()) / len(useful)
-    settings = settings.model_copy(update={"packs": settings.packs or len(layout.devices)})
-    seconds = _planned_seconds(settings, loaders["train"].edges, scale)
-    if model is None:
-        network = choose_network(settings, loaders["train"].edges, seconds)
-        settings = settings.model_copy(update=network)
-        model = defaults.build_network(settings, loaders["train"])
     settings, packed = _pack(settings, loaders, seconds)
     unlabelled = 0 if stream else int((~useful).sum())
     problem = Problem(
         settings, extensions, layout, model, params, references, unit, terms, fields, packed,
-        stream, unlabelled,
+        stream, unlabelled, settings.time or seconds,
     )  # fmt: skip
-    return dataclasses.replace(problem, settings=_with_length(problem, scale))
+    return (
+        problem if direct else dataclasses.replace(problem, settings=_with_length(problem, scale))
+    )
 
 
 def _given_model(extensions: Extensions) -> Model | None:

@@ -48,6 +48,7 @@ class Problem:
         sets: "train", and "valid" and "test" where there are any.
         stream: The training frames on disk, of which `sets` then has only a sample.
         unlabelled: The number of frames left out because they have no label that counts.
+        seconds: The budget, or else a rough length of the fit that depends on no clock.
     """
 
     settings: Settings
@@ -62,6 +63,7 @@ class Problem:
     sets: dict[str, PackedSet]
     stream: Survey | None
     unlabelled: int
+    seconds: float
 
     @property
     def train(self) -> Loader:

@@ -12,12 +12,13 @@ from potfit.graph.shapes import padding_share
 from potfit.graph.table import Shape
 from potfit.metrics import UNITS, in_thousandths
 from potfit.train.folder import Folder
+from potfit.train.model_names import parts_of_name
 from potfit.train.problem import Problem
 from potfit.train.quantities import duration
 from potfit.train.result import FitResult
 from potfit.train.schedule import ENDLESS
 from potfit.train.sections import Curve, Term
-from potfit.train.settings import Settings
+from potfit.train.settings import LEAST_SQUARES, Settings
 from potfit.train.state import TrainState
 
 _COLUMNS = {"energy_per_atom": "energy", "forces": "forces", "stress": "stress"}
@@ -39,6 +40,7 @@ class Progress:
         self._start: tuple[int, float] | None = None
         self._last_line = self._last_live = 0.0
         self._rows_printed = self._rows_seen = 0
+        self.warnings: list[str] = []
 
     def say(self, text: str) -> None:
         """Print lines that stay."""
@@ -49,6 +51,7 @@ class Progress:
 
     def warn(self, text: str, *, from_any_process: bool = False) -> None:
         """Print to standard error, also in a quiet fit."""
+        self.warnings.append(text)
         if self._leads or from_any_process:
             print("\n" * bool(self._live_width) + f"Warning: {text}", file=sys.stderr, flush=True)
             self._live_width = 0
@@ -75,7 +78,13 @@ class Progress:
         )
         if settings.layers:
             model += [counted(settings.layers, "layer"), counted(settings.channels or 0, "channel")]
-            model += [f"l ≤ {settings.max_degree}", "ZBL core"]
+            model.append(f"l ≤ {settings.max_degree}")
+        if settings.basis_size:
+            model.append(f"up to {settings.basis_size} functions of {settings.body_order} bodies")
+        if settings.pair_form or settings.knots:
+            model.append(f"{settings.knots} knots" if settings.knots else str(settings.pair_form))
+        if any(parts_of_name(settings.model)) and not settings.start_from:
+            model.append("ZBL core")
         if settings.ensemble != 1:
             model.append(f"ensemble of {settings.ensemble}")
         train, plan, layout = problem.sets["train"], problem.epoch_plan(0), problem.layout
@@ -99,6 +108,10 @@ class Progress:
             f"{padding_share(train.loader.edges, plan):.0%} padding",
             "Training": ", ".join(training),
         }
+        if settings.optimizer == LEAST_SQUARES:
+            del lines["Batches"]
+            unused = ", whatever the length" * bool(settings.epochs or settings.steps)
+            lines["Training"] = f"least squares, in one pass{unused}"
         self.say("")
         for name, text in lines.items():
             self.say(
@@ -121,12 +134,20 @@ class Progress:
             self._print_row(state.history[-1], left)
             self._rows_printed = state.step * _ROWS // steps + 1
             return
-        status = f"step {state.step:,} of {steps:,}, {left} left"
+        self._show_status(f"step {state.step:,} of {steps:,}, {left} left")
+
+    def _show_status(self, status: str) -> None:
+        now = self._clock()
         if self._live and now - self._last_live > 0.5:
             print("\r" + status.ljust(self._live_width), end="", flush=True)
             self._live_width, self._last_live = max(len(status), self._live_width), now
-        elif silent and not self._live:
+        elif now - self._last_line > _LONGEST_SILENCE and not self._live:
             self.say(status)
+
+    def count_frames(self, done: int, total: int) -> None:
+        """Called while the equations of least squares are added up."""
+        if self._verbose:
+            self._show_status(f"frame {done:,} of {total:,}")
 
     def explain_pieces(self, smaller: dict[Shape, Shape]) -> None:
         """Say so if batches are cut into pieces."""
@@ -157,7 +178,10 @@ class Progress:
         self._print_errors(result)
         place = "" if self._folder is None else f" in {self._folder.name / 'potential.h5'}"
         elapsed = duration(self._clock())
-        self.say(f"\nKept the weights of step {state.best_step:,}{place}, after {elapsed}.")
+        origin = f"step {state.best_step:,}"
+        if settings.optimizer == LEAST_SQUARES:
+            origin = f"regularisation {state.history[state.best_step - 1]['regularisation']:g}"
+        self.say(f"\nKept the weights of {origin}{place}, after {elapsed}.")
         if state.skipped:
             self.warn(f"{counted(state.skipped, 'step')} of {state.step:,} had to be skipped.")
         if not state.best_step:

@@ -55,6 +55,10 @@ class Records:
     def settings(self) -> Settings:
         return with_pace(self._problem.settings, self._state.pace)
 
+    @property
+    def has_folder(self) -> bool:
+        return self._folder is not None
+
     def best_potential(self) -> Potential:
         metadata = {
             "settings": self.settings.model_dump(mode="json"),

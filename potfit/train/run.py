@@ -14,6 +14,7 @@ from potfit.runtime import precision, prepare_runtime
 from potfit.train.callbacks import Status
 from potfit.train.checkpoint import Checkpoint
 from potfit.train.choices import settle
+from potfit.train.closing import equip, write_report
 from potfit.train.config import gather_settings
 from potfit.train.extensions import separate
 from potfit.train.feed import Feed, MemoryFeed
@@ -23,6 +24,7 @@ from potfit.train.identity import differences, identify
 from potfit.train.inputs import read_inputs
 from potfit.train.interrupts import Interrupts, leave
 from potfit.train.layout import Layout
+from potfit.train.linear.direct_fit import DirectFit
 from potfit.train.loop import Loop
 from potfit.train.memory import Memory
 from potfit.train.objective import Objective
@@ -34,8 +36,8 @@ from potfit.train.records import Records, with_pace
 from potfit.train.result import DivergenceError, FitResult, errors_from
 from potfit.train.resuming import extend_state, resumed_settings
 from potfit.train.schedule import ENDLESS, Pace
-from potfit.train.settings import CUSTOM, Settings
-from potfit.train.state import TrainState
+from potfit.train.settings import CUSTOM, LEAST_SQUARES, Settings
+from potfit.train.state import TrainState, Weights
 from potfit.train.stream import StreamFeed
 from potfit.train.team import Team
 from potfit.train.validation import Scorer
@@ -143,13 +145,15 @@ class Run(Iterator[Status]):
                     "There is no run to extend in the output folder, so this one starts afresh."
                 )
             progress.say(inputs.train.summary())
-            layout, stored = (
-                Layout(settings.devices, team),
-                checkpoint.problem if checkpoint else None,
-            )
+            layout, direct = Layout(settings.devices, team), settings.optimizer == LEAST_SQUARES
+            stored = checkpoint.problem if checkpoint and not direct else None
             problem = prepare(settings, self._extensions, inputs, layout, stored, progress.warn)
             del inputs
-            loop = self._build_loop(problem, checkpoint, changed, stack)
+            loop: Loop | DirectFit
+            if direct:
+                loop = self._build_direct_fit(problem, stack)
+            else:
+                loop = self._build_loop(problem, checkpoint, changed, stack)
             yield None
             try:
                 yield from loop.run()
@@ -196,6 +200,26 @@ class Run(Iterator[Status]):
         self._progress.recall(self._result)
         return True
 
+    def _build_direct_fit(self, problem: Problem, stack: contextlib.ExitStack) -> DirectFit:
+        if self._team.size > 1:
+            raise PotfitError("A linear model is solved in one process. Start only one.")
+        progress, objective = self._progress, Objective(problem)
+        progress.introduce(problem)
+        progress.say("\nSolving...")
+        state = TrainState(Weights(None, None, None), Pace.over(ENDLESS))
+        records = self._open_records(problem, objective, state, stack)
+        return DirectFit(
+            problem, objective, state, records, progress, self._interrupts, self._clock
+        )
+
+    def _open_records(
+        self, problem: Problem, objective: Objective, state: TrainState, stack: contextlib.ExitStack
+    ) -> Records:
+        warn = self._progress.warn
+        records = Records(self._folder, self._team, self._identity, problem, objective, state, warn)
+        stack.callback(records.close)
+        return records
+
     def _build_loop(
         self,
         problem: Problem,
@@ -233,10 +257,7 @@ class Run(Iterator[Status]):
             else StreamFeed(problem, memory)
         )
         stack.callback(feed.close)
-        records = Records(
-            self._folder, self._team, self._identity, problem, objective, state, progress.warn
-        )
-        stack.callback(records.close)
+        records = self._open_records(problem, objective, state, stack)
         if changed:
             records.checkpoint()
         scorer = Scorer(problem, objective, programs, memory.smaller)
@@ -245,15 +266,16 @@ class Run(Iterator[Status]):
             self._interrupts, self._clock,
         )  # fmt: skip
 
-    def _finish(self, loop: Loop) -> None:
+    def _finish(self, loop: Loop | DirectFit) -> None:
         state, records = loop.state, loop.records
         if "test" in loop.problem.sets:
-            best = loop.programs.place(state.best)
-            state.errors["test"] = loop.scorer.errors(best, "test").to_dict()
-        potential = records.best_potential()
+            state.errors["test"] = loop.errors("test").to_dict()
+        potential = equip(records.best_potential(), loop.problem, self._progress.warn)
         values = records.settings.model_dump(mode="json")
         self._result = FitResult(potential, state.history, errors_from(state.errors), values)
         records.finish(potential)
+        if self._folder is not None and self._team.leads:
+            write_report(self._folder, self._result, loop.problem, self._progress)
         self._progress.conclude(self._result, state, loop.problem.settings)
         self._raise_divergence(state.ending)
 

@@ -6,6 +6,8 @@ import math
 import jax.numpy as jnp
 import optax
 
+from potfit.data.hints import suggest
+from potfit.exceptions import PotfitError
 from potfit.train.settings import Settings
 
 
@@ -66,3 +68,11 @@ class Selection:
         shown = min(self.plateau.get("best_value", 0.0), 0.0) - (self.waited == 0)
         state = rule.update(jnp.zeros(()), state, value=shown)[1]
         self.plateau = {name: value.item() for name, value in state._asdict().items()}
+
+
+def score_of(columns: dict[str, float], name: str) -> float:
+    """The value that `select_by` names, among the columns of a validation."""
+    for candidate in (name, f"valid_{name}"):
+        if candidate in columns:
+            return columns[candidate]
+    raise PotfitError(f"select_by: validation gives no {name!r}. {suggest(name, columns)}")

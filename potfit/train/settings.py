@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field
 
-from potfit.data.hints import suggest
 from potfit.data.options import ReadOptions
 from potfit.exceptions import PotfitError
+from potfit.train.model_names import checked_name
 from potfit.train.quantities import parse_duration, parse_size
 from potfit.train.sections import (
     Count,
@@ -23,7 +23,8 @@ from potfit.train.sections import (
     Weight,
 )
 
-MODEL_NAMES = ("equivariant", "local")
+# The optimizer of linear models.
+LEAST_SQUARES = "least_squares"
 # Each of these says how long to train. One given later replaces all that were given before.
 LENGTH_SETTINGS = ("epochs", "time", "steps", "pace")
 # Marks a setting whose value is a Python object.
@@ -38,13 +39,26 @@ class Settings(Section):
     """Everything that decides a fit. None means that it is chosen from the data, or is off."""
 
     model: str | None = _setting(
-        None, "equivariant, or local for one layer; chosen from the data", "equivariant"
+        None, "equivariant, local, ace, eam, pair, or a sum such as eam+local", "equivariant"
+    )
+    preset: Literal["accurate"] | None = _setting(
+        None, "accurate: a wider network, for 30 minutes unless a length is given", "accurate"
     )
     cutoff: Positive | None = _setting(None, "radius of one layer in Å", "5.0")
     layers: Count | None = _setting(None, "layers of the network", "2")
     channels: Count | None = _setting(None, "width of the network", "32")
     max_degree: Annotated[int, Field(ge=1, le=6)] | None = _setting(
         None, "highest angular degree l", "3"
+    )
+    basis_size: Count | None = _setting(None, "many-body functions of ace, for each element", "800")
+    body_order: Annotated[int, Field(ge=3, le=5)] | None = _setting(
+        None, "most atoms in a term of ace", "5"
+    )
+    pair_form: Literal["spline", "lennard_jones", "morse"] | None = _setting(
+        None, "form of the pair model: spline, lennard_jones or morse", "spline"
+    )
+    knots: Annotated[int, Field(ge=8, le=200)] | None = _setting(
+        None, "knots of each spline of pair and eam", "24"
     )
     dtype: Literal["float32", "float64"] | None = _setting(None, "float32 or float64", "float32")
     ensemble: Count | None = _setting(None, "members, each with its own seed", "4")
@@ -79,7 +93,12 @@ class Settings(Section):
         "terms by name: a weight, or target, kind (mse, mae, huber, length), weight and delta",
         "{energy: 3, forces: {kind: length, weight: 1}, stress: 5}",
     )
-    optimizer: str = _setting("soap", "soap, or the name of any optax optimizer")
+    optimizer: str = _setting(
+        "soap", "soap, any optax optimizer, or for linear models least_squares"
+    )
+    regularisation: Positive | None = _setting(
+        None, "its strength in least squares; by default the one that validates best", "1.0e-10"
+    )
     optimizer_options: dict[str, pydantic.JsonValue] = _setting(
         {}, "its arguments; for adam, say", "{b1: 0.9}"
     )
@@ -126,6 +145,7 @@ class Settings(Section):
 
     checkpoint_interval: Positive = _setting(60.0, "time between checkpoints", "60s")
     checkpoints_kept: Count = _setting(2, "latest checkpoints that are kept")
+    report: bool = _setting(True, "write report.html")
     tensorboard: bool = _setting(False, "also write the history for TensorBoard")
 
     @pydantic.field_validator("time", "checkpoint_interval", mode="before")
@@ -163,9 +183,7 @@ class Settings(Section):
     @pydantic.field_validator("model")
     @classmethod
     def _know_model(cls, name: str | None) -> str | None:
-        if name not in (None, *MODEL_NAMES) and not str(name).startswith(CUSTOM):
-            raise ValueError(f"there is no such model. {suggest(str(name), MODEL_NAMES)}")
-        return name
+        return name if name is None or name.startswith(CUSTOM) else checked_name(name)
 
     @pydantic.field_validator("read")
     @classmethod

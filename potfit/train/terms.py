@@ -22,10 +22,17 @@ _TARGETS = {
 }
 # That of the energy depends on the size of the frames.
 _DEFAULT_WEIGHTS = {"energy": None, "forces": 1.0, "stress": 5.0}
+_SQUARES_WEIGHTS = {"energy": 300.0, "forces": 1.0, "stress": 30.0}
 
 
-def resolve_terms(given: Mapping[str, Term], extensions: Extensions) -> dict[str, Term]:
-    """Every term, named or not. Only a user's own terms and penalties have no target."""
+def resolve_terms(
+    given: Mapping[str, Term], extensions: Extensions, squares: bool = False
+) -> dict[str, Term]:
+    """Every term, named or not. Only a user's own terms and penalties have no target.
+
+    With `squares` the defaults are those for least squares.
+    """
+    weights = _SQUARES_WEIGHTS if squares else _DEFAULT_WEIGHTS
     own = [*extensions.terms, *extensions.penalties]
     names = [*_TARGETS, *extensions.targets, *own]
     if taken := [name for name in names if names.count(name) > 1]:
@@ -33,7 +40,7 @@ def resolve_terms(given: Mapping[str, Term], extensions: Extensions) -> dict[str
     terms = {}
     for name in dict.fromkeys([*_DEFAULT_WEIGHTS, *extensions.targets, *own, *given]):
         term = given.get(name, Term())
-        weight = _DEFAULT_WEIGHTS.get(name, 1.0) if term.weight is None else term.weight
+        weight = weights.get(name, 1.0) if term.weight is None else term.weight
         if name in own:
             if term.target or term.kind:
                 raise PotfitError(f"The term {name!r} is your own function. Give it only a weight.")
@@ -45,7 +52,7 @@ def resolve_terms(given: Mapping[str, Term], extensions: Extensions) -> dict[str
                 f"loss.{name}: {target!r} is no target, and no term that was passed to fit. "
                 + suggest(target, names)
             )
-        kind = term.kind or _TARGETS.get(target, ("", "mse"))[1]
+        kind = term.kind or ("mse" if squares else _TARGETS.get(target, ("", "mse"))[1])
         terms[name] = term.model_copy(update={"target": target, "kind": kind, "weight": weight})
     return terms
 

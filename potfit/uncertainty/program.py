@@ -28,7 +28,7 @@ def program_for(potential: Potential) -> Callable[..., Any]:
     key = potential._predict_atoms
     if key not in _PROGRAMS:
         model = potential.model
-        predict = _predict_members if isinstance(model, Ensemble) else _predict_single
+        predict: Any = _predict_members if isinstance(model, Ensemble) else _predict_single
         _PROGRAMS[key] = jax.jit(partial(predict, model))
     return _PROGRAMS[key]
 

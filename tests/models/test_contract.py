@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 import potfit
 from potfit.graph.batch import Loader
 from potfit.graph.table import Shape
-from potfit.models import ZBL, Equivariant, LennardJones, Sum
+from potfit.models import ACE, EAM, ZBL, Equivariant, LennardJones, Morse, PairSpline, Sum
 from potfit.runtime import precision
 from tests.structures import cluster, skewed_crystal, slab, untrained
 
@@ -51,6 +51,10 @@ MODELS = {
     "three layers": network(layers=3, max_degree=1, message_degree=1),
     "zbl": ZBL(ELEMENTS, CUTOFF, ((3.0, 2.5), (2.5, 3.5))),
     "lennard-jones": LennardJones(ELEMENTS, CUTOFF, epsilon=0.3, sigma=1.2),
+    "morse": Morse(ELEMENTS, CUTOFF),
+    "pair spline": PairSpline(ELEMENTS, CUTOFF, knots=6, starts=((1.5, 1.3), (1.3, 1.4))),
+    "eam": EAM(ELEMENTS, CUTOFF, knots=8, typical_density=2.0),
+    "ace": ACE(ELEMENTS, CUTOFF, basis_size=150, body_order=5, typical_neighbors=40.0),
     "sum of two cutoffs": Sum(
         (LennardJones(ELEMENTS, 2.5, sigma=1.2), Embedding(ELEMENTS, CUTOFF))
     ),

@@ -5,6 +5,8 @@ import pytest
 
 import potfit
 from potfit.graph.edges import dataset_edges
+from potfit.train.choices import settle
+from potfit.train.extensions import Extensions
 from potfit.train.network_choice import choose_network
 from potfit.train.settings import Settings
 
@@ -23,6 +25,9 @@ MOLECULES, CRYSTALS = DATA / "molecules_test.xyz", DATA / "crystals_test.xyz"
         ([CRYSTALS], {"time": 300}, ("equivariant", 2, 5)),
         ([CRYSTALS], {"time": 30, "model": "equivariant"}, ("equivariant", 2, 5)),
         ([CRYSTALS], {"layers": 3, "max_degree": 2}, ("equivariant", 3, 2)),
+        ([CRYSTALS], {}, ("equivariant", 2, 5)),
+        ([CRYSTALS], {"time": 60, "preset": "accurate"}, ("equivariant", 2, 5)),
+        ([MOLECULES], {"model": "eam+local"}, ("eam+local", 1, 3)),
         ([MOLECULES], {"model": "local"}, ("local", 1, 3)),
     ],
 )
@@ -30,6 +35,16 @@ def test_the_network_suits_the_data_and_the_budget_unless_it_is_given(files, giv
     edges = dataset_edges(potfit.read(files), 5.0, np.float32)
     chosen = choose_network(Settings(batch_atoms=60, **given), edges, given.get("time", 1))
     assert (chosen["model"], chosen["layers"], chosen["max_degree"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "time", "channels"),
+    [({}, 1800, 64), ({"time": "1h"}, 3600, 64), ({"epochs": 5, "channels": 8}, None, 8)],
+)
+def test_the_accurate_preset_gives_way_to_what_is_set(given, time, channels):
+    settings = settle(Settings(preset="accurate", **given), Extensions())
+    edges = dataset_edges(potfit.read(MOLECULES), 5.0, np.float32)
+    assert (settings.time, choose_network(settings, edges, 1)["channels"]) == (time, channels)
 
 
 def test_a_chosen_network_is_written_down_and_kept_when_the_run_is_extended(tmp_path):

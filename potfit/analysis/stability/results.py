@@ -4,6 +4,7 @@ import dataclasses
 import html
 import math
 import textwrap
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -198,7 +199,7 @@ class Stability:
         return {"verdict": self.verdict, "reasons": self.reasons} | _plain(self)
 
     def __str__(self) -> str:
-        scans = {
+        scans: dict[str, Sequence[object]] = {
             "dimer": self.dimers,
             "squeezed pair": self.squeezes,
             "compressed cell": self.equations_of_state,

@@ -1,0 +1,93 @@
+"""Statistics of one target's errors in many groups, added up part by part."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+PERCENTILES = {"median": 50, "p90": 90, "p99": 99}
+# A force that is weaker than this, in eV/Å, has no direction worth comparing.
+WEAKEST_FORCE = 0.01
+# The bins for percentiles of errors that are not kept: each is 1% wider than the one before.
+_LOWEST, _GROWTH, _BINS = 1e-10, math.log(1.01), 4200
+
+
+def angles(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(atoms,) degrees between forces (atoms, 3). A prediction of zero is at 90°."""
+    across = np.linalg.norm(np.cross(predicted, labels), axis=1)
+    along = np.einsum("ak,ak->a", predicted, labels)
+    return np.where(predicted.any(axis=1), np.degrees(np.arctan2(across, along)), 90.0)
+
+
+def has_direction(labels: np.ndarray) -> np.ndarray:
+    """(atoms,) whether a force is wholly labelled and strong enough for an angle."""
+    return np.linalg.norm(labels, axis=1) >= WEAKEST_FORCE
+
+
+class GroupTally:
+    """With `exact` it holds every error. Otherwise percentiles are good to half a percent."""
+
+    def __init__(self, target: str, exact: bool) -> None:
+        self._target, self._exact = target, exact
+        self._sums = np.zeros((0, 7))
+        self._largest = np.zeros(0)
+        self._bins = np.zeros((0, 0 if exact else _BINS), np.int64)
+        self._kept: dict[int, list[np.ndarray]] = {}
+
+    def add(self, groups: np.ndarray, predicted: np.ndarray, labels: np.ndarray) -> None:
+        """Count rows (rows, components), each into the group with the index `groups` (rows,)."""
+        size = max(len(self._sums), int(groups.max(initial=-1)) + 1)
+        if more := size - len(self._sums):
+            self._sums = np.pad(self._sums, ((0, more), (0, 0)))
+            self._bins = np.pad(self._bins, ((0, more), (0, 0)))
+            self._largest = np.pad(self._largest, (0, more))
+        # The mask comes from the labels alone, so that a NaN prediction shows as a NaN error.
+        known = np.isfinite(labels)
+        owners = np.broadcast_to(groups[:, None], labels.shape)[known]
+        signed = (predicted - labels)[known]
+        errors = np.abs(signed)
+        for column, weights in enumerate((None, errors, errors**2, signed, labels[known] ** 2)):
+            self._sums[:, column] += np.bincount(owners, weights, size)
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(self._largest, owners, errors)
+            if self._target == "forces":
+                strong = has_direction(labels)
+                for column, weights in ((5, None), (6, angles(predicted[strong], labels[strong]))):
+                    self._sums[:, column] += np.bincount(groups[strong], weights, size)
+        if self._exact:
+            ends = np.cumsum(np.bincount(owners, minlength=size))[:-1]
+            for group, own in enumerate(np.split(errors[np.argsort(owners, kind="stable")], ends)):
+                self._kept.setdefault(group, []).append(own)
+        else:
+            steps = np.log(np.fmax(errors, _LOWEST) / _LOWEST) / _GROWTH
+            np.add.at(self._bins, (owners, np.minimum(np.ceil(steps), _BINS - 1).astype(int)), 1)
+
+    def statistics(self, group: int) -> dict[str, Any] | None:
+        """Those of one group, or None if it has no label."""
+        if group >= len(self._sums) or not self._sums[group, 0]:
+            return None
+        count, total, squares, signed, label_squares, directed, angle = self._sums[group].tolist()
+        # Energies have no natural zero to be relative to.
+        has_scale = self._target in ("forces", "stress") and label_squares > 0
+        return {
+            "mae": total / count,
+            "rmse": math.sqrt(squares / count),
+            **dict(zip(PERCENTILES, self._percentiles(group), strict=True)),
+            "max": float(self._largest[group]),
+            "bias": signed / count,
+            "relative": math.sqrt(squares / label_squares) if has_scale else None,
+            "angle": angle / directed if directed else None,
+            "count": int(count),
+        }
+
+    def _percentiles(self, group: int) -> list[float]:
+        wanted, largest = np.array(list(PERCENTILES.values())), self._largest[group]
+        if not np.isfinite(largest):
+            return [math.nan] * len(wanted)
+        if self._exact:
+            return np.percentile(np.concatenate(self._kept[group]), wanted).tolist()
+        below = np.cumsum(self._bins[group])
+        ranks = wanted / 100 * (below[-1] - 1)
+        bins = np.searchsorted(below, [np.floor(ranks), np.ceil(ranks)], side="right")
+        low, high = np.minimum(_LOWEST * np.exp((bins - 0.5) * _GROWTH) * (bins > 0), largest)
+        return (low + (high - low) * (ranks % 1)).tolist()

@@ -1,0 +1,87 @@
+"""Writing predictions and their errors for other programs."""
+
+import dataclasses
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from potfit.analysis.columns import force_errors, frame_columns, frame_errors
+from potfit.analysis.predictions import Predictions
+from potfit.analysis.table import write_csv
+from potfit.data import Dataset
+from potfit.data.files import COMPRESSIONS
+from potfit.exceptions import PotfitError
+
+_XYZ = tuple(kind + packed for kind in (".xyz", ".extxyz") for packed in ("", *COMPRESSIONS))
+# A file that was written here may be evaluated again, and must not keep another potential's values.
+_OWN_FIELDS = {
+    *("predicted_energy", "predicted_forces", "predicted_stress", "energy_error"),
+    *("energy_error_per_atom", "force_rmse", "max_force_error", "stress_rmse", "force_error"),
+    *("force_error_vector", "force_uncertainty", "rms_force_uncertainty"),
+}
+
+
+def check_destination(path: str | os.PathLike[str], data: Dataset) -> Path:
+    """The path, if predictions can be written to it without the loss of the labels' file."""
+    target = Path(path).expanduser()
+    if not target.name.lower().endswith((*_XYZ, ".csv")):
+        raise PotfitError(
+            f"{path}: the name does not say which format to write the predictions in. End it in "
+            ".xyz or .extxyz for extended XYZ, or in .csv for a table of the frames."
+        )
+    if os.path.realpath(target) in {os.path.realpath(source.name) for source in data.sources}:
+        raise PotfitError(
+            f"{path}: the labels were read from this file. Give the predictions another name."
+        )
+    return target
+
+
+def write_predictions(predictions: Predictions, path: str | os.PathLike[str]) -> None:
+    """Extended XYZ or CSV, by the name."""
+    target = check_destination(path, predictions.data)
+    fresh = dataclasses.replace(
+        predictions.data,
+        frame_fields=_others(predictions.data.frame_fields),
+        atom_fields=_others(predictions.data.atom_fields),
+        # Viewers want the same properties in every frame.
+        isolated_energies={},
+    )
+    predictions = dataclasses.replace(predictions, data=fresh)
+    if target.suffix.lower() == ".csv":
+        columns = frame_columns(predictions)
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        write_csv(target, list(columns), rows)
+    else:
+        _with_predictions(predictions).write(target)
+
+
+def _others(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: column for name, column in fields.items() if name not in _OWN_FIELDS}
+
+
+def _with_predictions(predictions: Predictions) -> Dataset:
+    data = predictions.data
+
+    def objects(values: Iterable[object]) -> np.ndarray:
+        return np.fromiter(values, object, len(data))
+
+    by_frame = {"predicted_energy": predictions.energies} | frame_errors(predictions)
+    frame_fields = {name: objects(a.tolist()) for name, a in by_frame.items() if a is not None}
+    if predictions.stresses is not None:
+        stresses = (None if np.isnan(own).all() else own for own in predictions.stresses)
+        frame_fields["predicted_stress"] = objects(stresses)
+    by_atom = {}
+    if predictions.forces is not None:
+        by_atom["predicted_forces"] = predictions.forces
+        by_atom["force_error_vector"] = predictions.forces - data.forces
+        by_atom["force_error"] = force_errors(predictions)
+    if predictions.force_uncertainty is not None:
+        by_atom["force_uncertainty"] = predictions.force_uncertainty
+    atom_fields = {name: objects(np.split(a, data.offsets[1:-1])) for name, a in by_atom.items()}
+    return dataclasses.replace(
+        data,
+        frame_fields=data.frame_fields | frame_fields,
+        atom_fields=data.atom_fields | atom_fields,
+    )

@@ -1,0 +1,104 @@
+"""The verdict at the top of a report, from all that was measured."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from potfit.analysis.columns import frame_errors
+from potfit.analysis.report.contents import Contents
+from potfit.metrics import in_thousandths
+
+HEADLINES = {
+    "fault": "Do not rely on this potential yet",
+    "doubt": "Use this potential with care",
+    "unchecked": "Not checked for molecular dynamics",
+    "passed": "No problem found",
+}
+_LEVELS = ("fault", "doubt", "passed", "note")
+# Of the force RMSE to the root mean square of the forces.
+_LARGE_SHARE, _USELESS_SHARE = 0.25, 0.7
+# Of the force RMSE of one set to that of another.
+_LARGE_GAP = 2.5
+_FEWEST_FRAMES_FOR_OUTLIERS = 40
+
+
+class Reason(NamedTuple):
+    level: str
+    text: str
+
+
+def judge(contents: Contents) -> tuple[str, list[Reason]]:
+    """A key of HEADLINES, and the reasons with the gravest first."""
+    reasons = [*_of_stability(contents), *_of_errors(contents), *_of_labels(contents)]
+    reasons.sort(key=lambda reason: _LEVELS.index(reason.level))
+    levels = {reason.level for reason in reasons}
+    return next((level for level in _LEVELS[:3] if level in levels), "unchecked"), reasons
+
+
+def relative_force_error(contents: Contents, title: str) -> float | None:
+    """The force RMSE of a set over the root mean square of its force labels."""
+    errors, labels = contents.best_known()[title], contents.sets[title].forces
+    labels = labels[np.isfinite(labels)]
+    if "forces" not in errors or not labels.any():
+        return None
+    return errors["forces"].rmse / math.sqrt(np.mean(labels**2))
+
+
+def _of_stability(contents: Contents) -> Iterator[Reason]:
+    stability = contents.stability
+    if stability is None or stability.verdict == "unchecked":
+        yield Reason("note", "Low errors alone do not show that molecular dynamics will hold.")
+    elif stability.verdict == "stable":
+        yield from (Reason("passed", text) for text in stability.reasons)
+    else:
+        yield from (Reason(f.level, f.message) for f in stability.findings if f.level != "note")
+
+
+def _of_errors(contents: Contents) -> Iterator[Reason]:
+    known = contents.best_known()
+    for title, errors in known.items():
+        if not all(math.isfinite(own.rmse) for own in errors.values()):
+            yield Reason("fault", f"Some predictions for the {title} frames are not finite.")
+    if list(contents.sets) == ["training"]:
+        yield Reason("doubt", "No frames were held out, so the errors on new ones are unknown.")
+    for title in list(known)[:1]:
+        if (share := relative_force_error(contents, title) or 0) > _LARGE_SHARE:
+            yield Reason(
+                "fault" if share > _USELESS_SHARE else "doubt",
+                f"The force error on the {title} frames is {share:.0%} of the forces themselves.",
+            )
+    rmse = {title: own["forces"].rmse for title, own in known.items() if "forces" in own}
+    for level, new, old, meaning in (
+        ("doubt", "test", "validation", "They reach beyond the training data."),
+        ("note", "validation", "training", "More frames would help more than a longer fit."),
+    ):
+        if rmse.get(new, 0) > _LARGE_GAP * rmse.get(old, math.inf):
+            yield Reason(
+                level,
+                f"The force RMSE is {in_thousandths(rmse[old])} meV/Å on the {old} frames, but "
+                f"{in_thousandths(rmse[new])} on the {new} frames. {meaning}",
+            )
+    for title, evaluation in contents.evaluations.items():
+        yield from (Reason("note", note) for note in evaluation.notes)
+        if "forces" not in evaluation:
+            continue
+        predictions = evaluation.predictions
+        squares = frame_errors(predictions)["force_rmse"] ** 2 * predictions.data.atom_counts
+        squares = np.sort(squares[np.isfinite(squares)])
+        few = max(len(squares) // 100, 1)
+        if len(squares) >= _FEWEST_FRAMES_FOR_OUTLIERS and squares[-few:].sum() > squares.sum() / 2:
+            yield Reason(
+                "note",
+                f"Over half of the squared force error lies in {few:,} of {len(squares):,} {title} "
+                "frames. Look at the worst frames, and at their labels.",
+            )
+
+
+def _of_labels(contents: Contents) -> Iterator[Reason]:
+    problems = contents.problems or []
+    for problem in problems:
+        yield Reason("fault" if problem.certain else "doubt", problem.message)
+    told = set(map(str, problems))
+    yield from (Reason("doubt", note) for note in contents.notes if note not in told)

@@ -1,0 +1,77 @@
+"""`potfit export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import potfit
+from potfit.exceptions import PotfitError
+
+_NEXT_STEPS = {
+    "lammps": "Include potential.in after read_data, or try it from there: lmp -in example.in",
+    "openmm": "Try it from there: python example.py",
+    "stablehlo": "export.json describes the program's arguments and results.",
+}
+_NO_EXPORT = {
+    "ase": "ASE needs no export: set atoms.calc = potfit.Calculator(POTENTIAL).",
+    "gromacs": "GROMACS takes no non-bonded tables since 2020. Use lammps or openmm.",
+    "ipi": "i-PI needs no export: connect potfit.Calculator through ASE's SocketClient.",
+    "jaxmd": "jax-md needs no folder: call potfit.export.to_jax_md(POTENTIAL, atoms) in Python.",
+}
+
+
+def export(
+    potential: Annotated[Path, Argument(help="A potential.h5, or the folder of its fit.")],
+    to: Annotated[str, Option(metavar="CODE", help="lammps, openmm or stablehlo.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write. It can be moved.")],
+    elements: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A B ...",
+            help="The element of each LAMMPS atom type. By default, all by atomic number.",
+        ),
+    ] = None,
+    verify: Annotated[
+        bool, Option("--verify", help="Run the export in the code, and compare it with ASE.")
+    ] = False,
+    ranks: Annotated[int, Option(metavar="N", min=1, help="MPI ranks for --verify.")] = 1,
+    lmp: Annotated[
+        str | None, Option(metavar="PATH", help="The LAMMPS for --verify, if not lmp on PATH.")
+    ] = None,
+    # An option takes one word, so the elements after the first arrive as arguments.
+    further: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+) -> None:
+    """Write a potential for an MD code."""
+    code = to.lower().replace("-", "").replace("_", "")
+    if code not in _NEXT_STEPS:
+        fault = f"There is no export to {to!r}. Choose lammps, openmm or stablehlo."
+        raise PotfitError(_NO_EXPORT.get(code, fault))
+    if further and len(elements or ()) != 1:
+        raise PotfitError(
+            f"{further[0]!r} is unexpected. Give one potential, and elements as --elements A B."
+        )
+    if code != "lammps" and (elements or ranks != 1 or lmp):
+        raise PotfitError("--elements, --ranks and --lmp are only for --to lammps.")
+    if not verify and (ranks != 1 or lmp):
+        raise PotfitError("--ranks and --lmp say how to verify. Add --verify.")
+
+    loaded = potfit.load(potential)
+    if code == "lammps":
+        words = [*(elements or ()), *(further or ())]
+        symbols = " ".join(words).replace(",", " ").split() if words else None
+        potfit.export.to_lammps(loaded, out, elements=symbols)
+        print(f"Wrote {out}, for the atom types {_atom_types(out)}.")
+    else:
+        (potfit.export.to_openmm if code == "openmm" else potfit.export.to_stablehlo)(loaded, out)
+        print(f"Wrote {out}.")
+    print(_NEXT_STEPS[code], flush=True)
+    if verify:
+        print(f"\n{potfit.export.verify(loaded, out, ranks=ranks, lmp=lmp)}\nThey match.")
+
+
+def _atom_types(out: Path) -> str:
+    from potfit.export.folder import read_record
+
+    symbols = read_record(out.expanduser())["elements"]
+    return ", ".join(f"{index} {symbol}" for index, symbol in enumerate(symbols, 1))

@@ -1,0 +1,1 @@
+"""Running potentials in an unmodified LAMMPS."""

@@ -1,0 +1,118 @@
+"""The input scripts and data files of an export."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ase import Atoms
+from ase.data import atomic_masses, chemical_symbols
+
+import potfit
+
+# A mass within this many daltons of an element's is taken for that element's.
+_SAME_MASS = 0.05
+
+EXAMPLE = """\
+# A short run. From this folder: lmp -in example.in
+units metal
+atom_style atomic
+read_data example.data
+include potential.in
+
+timestep 0.0005
+velocity all create 300 1 mom yes
+fix thermostat all nvt temp 300 300 0.05
+thermo_style custom step temp pe etotal press
+thermo 20
+run 100
+"""
+
+
+def potential_script(types: Sequence[int], commands: Sequence[str]) -> str:
+    """potential.in, for the atomic numbers of the atom types and a route's commands."""
+    lines = [
+        f"# Written by potfit {potfit.__version__}. Include it after read_data, from this folder,",
+        f"# in metal units. The atom types are {_listing(types)}.",
+        "include checks.in",
+        "",
+        "# The potential acts between bonded atoms too.",
+        "special_bonds lj/coul 1 1 1",
+        "",
+        *commands,
+        "",
+        "# Set the masses of isotopes after this file.",
+        *(f"mass {index} {atomic_masses[number]}" for index, number in enumerate(types, 1)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def checks_script(types: Sequence[int], elements: Sequence[int]) -> str:
+    """checks.in, which stops if the atom types are not `types`, as far as that shows."""
+    mend = f"The potential was exported for {_listing(types)}. Export it again with --elements."
+    lines = [
+        "# Stops unless the atom types are those of potential.in, by their number and masses.",
+        *_stop_if(
+            f"extract_setting(ntypes)!={len(types)}", f"the number of atom types differs. {mend}"
+        ),
+    ]
+    for index, number in enumerate(types, 1):
+        lines += ["", f"group potfit_type type {index}"]
+        for other in elements:
+            if abs(atomic_masses[other] - atomic_masses[number]) > 2 * _SAME_MASS:
+                fault = f"atom type {index} has the mass of {chemical_symbols[other]}. {mend}"
+                lines += _stop_if(_has_mass(atomic_masses[other], _SAME_MASS), fault)
+        # A mass that was never set reads as next to nothing.
+        changed = f"({_has_mass(150.5, 150)})&&!({_has_mass(atomic_masses[number], _SAME_MASS)})"
+        warning = (
+            f"atom type {index} gets the mass of {chemical_symbols[number]} instead of its own"
+        )
+        lines += [
+            f'if "$({changed})" then &',
+            f"""  "print 'WARNING: potfit: {warning}.'\"""",
+            "group potfit_type delete",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _has_mass(mass: float, margin: float) -> str:
+    return f"abs(mass(potfit_type)-{mass}*count(potfit_type))<{margin}*count(potfit_type)"
+
+
+def _stop_if(condition: str, message: str) -> list[str]:
+    return [f'if "$({condition})" then &', f"""  "print 'ERROR: potfit: {message}'" "quit 1\""""]
+
+
+def _listing(types: Sequence[int]) -> str:
+    return ", ".join(f"{index} {chemical_symbols[number]}" for index, number in enumerate(types, 1))
+
+
+def data_text(atoms: Atoms, types: Sequence[int]) -> str:
+    """A data file for atoms that are `in_standard_cell`. Types of one element take turns."""
+    kinds = np.zeros(len(atoms), int)
+    for number in set(types):
+        own = atoms.numbers == number
+        kinds[own] = np.resize(np.flatnonzero(np.equal(types, number)) + 1, own.sum())
+    (x, _, _), (xy, y, _), (xz, yz, z) = atoms.cell.array.tolist()
+    lines = [
+        f"{atoms.get_chemical_formula()}, from potfit",
+        "",
+        f"{len(atoms)} atoms",
+        f"{len(types)} atom types",
+        f"0 {x!r} xlo xhi",
+        f"0 {y!r} ylo yhi",
+        f"0 {z!r} zlo zhi",
+        f"{xy!r} {xz!r} {yz!r} xy xz yz",
+        "",
+        "Masses",
+        "",
+        *(f"{index} {atomic_masses[number]}" for index, number in enumerate(types, 1)),
+        "",
+        "Atoms # atomic",
+        "",
+        *(
+            f"{index} {kind} {' '.join(map(repr, position))}"
+            for index, (kind, position) in enumerate(
+                zip(kinds, atoms.positions.tolist(), strict=True), 1
+            )
+        ),
+    ]
+    return "\n".join(lines) + "\n"

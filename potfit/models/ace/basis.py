@@ -1,0 +1,167 @@
+"""Which products of neighbor sums make up the basis, and how each is made invariant."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from potfit.models import sphere
+from potfit.models.ace import radial
+from potfit.models.polynomials import Polynomials, Terms
+
+# A function's level is the sum over its factors of these weights. The lowest levels are taken.
+_RADIAL_LEVEL, _ANGULAR_LEVEL, _FACTOR_LEVEL = 3, 2, 6
+_MANY_BODY_RADIAL = 10
+
+
+class Factor(NamedTuple):
+    """The 2l + 1 sums over the neighbors of a species of a radial function times harmonics."""
+
+    degree: int
+    radial: int
+    species: int
+
+    @property
+    def level(self) -> int:
+        return _RADIAL_LEVEL * self.radial + _ANGULAR_LEVEL * self.degree + _FACTOR_LEVEL
+
+
+class Function(NamedTuple):
+    """A product of factors, contracted with `coupling`, which has an axis of 2l + 1 for each."""
+
+    factors: tuple[Factor, ...]
+    coupling: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Basis:
+    """Attributes:
+    functions: Those of two bodies first.
+    radial_counts: For each degree l, the radial functions that go with it.
+    """
+
+    functions: tuple[Function, ...]
+    radial_counts: tuple[int, ...]
+
+    @functools.cached_property
+    def polynomials(self) -> Polynomials:
+        """The functions of an edge are ordered by l, by radial function and by m."""
+        widths = [2 * l + 1 for l, count in enumerate(self.radial_counts) for _ in range(count)]  # noqa: E741
+        blocks = np.cumsum([0, *widths])
+        firsts = np.cumsum([0, *self.radial_counts])
+        by_order: dict[int, list[tuple[np.ndarray, ...]]] = {}
+        for index, (factors, coupling) in enumerate(self.functions):
+            starts = [f.species * blocks[-1] + blocks[firsts[f.degree] + f.radial] for f in factors]
+            components, values = distinct_terms(factors, coupling)
+            terms = np.full(len(values), index), values, components + starts
+            by_order.setdefault(len(factors), []).append(terms)
+        merged = (Terms(*map(np.concatenate, zip(*own, strict=True))) for own in by_order.values())
+        return Polynomials(len(self.functions), tuple(merged), tuple(blocks.tolist()))
+
+
+@functools.cache
+def build_basis(elements: int, size: int, body_order: int, max_degree: int) -> Basis:
+    """All functions of two bodies, and as many whole levels of the others as fit into `size`."""
+    grid = itertools.product(range(max_degree + 1), range(_MANY_BODY_RADIAL), range(elements))
+    choices = sorted(itertools.starmap(Factor, grid), key=lambda factor: factor.level)
+    many_body: list[Function] = []
+    for level in range((body_order - 1) * choices[-1].level + 1):
+        found = [
+            Function(factors, coupling)
+            for order in range(2, body_order)
+            for factors in map(tuple, map(sorted, _products(choices, order, level)))
+            for coupling in _couplings(_pattern(factors))
+        ]
+        if len(many_body) + len(found) > size:
+            break
+        many_body += found
+    pairs = [
+        Function((Factor(0, index, species),), np.ones(1))
+        for species in range(elements)
+        for index in range(radial.COUNT)
+    ]
+    functions = (*pairs, *sorted(many_body, key=lambda function: len(function.factors)))
+    used = {factor for function in functions for factor in function.factors}
+    degrees = range(max(used).degree + 1)
+    counts = (max((f.radial + 1 for f in used if f.degree == own), default=0) for own in degrees)
+    return Basis(functions, tuple(counts))
+
+
+def distinct_terms(
+    factors: tuple[Factor, ...], coupling: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The components (terms, order) and coefficients (terms,) of the products that count.
+
+    Equal factors commute, so their components are put in rising order and their terms added up.
+    """
+    components = np.argwhere(np.abs(coupling) > 1e-12)
+    values = coupling[tuple(components.T)]
+    for factor in set(factors):
+        same = [axis for axis, other in enumerate(factors) if other == factor]
+        components[:, same] = np.sort(components[:, same], axis=1)
+    summed = np.zeros_like(coupling)
+    np.add.at(summed, tuple(components.T), values)
+    components = np.argwhere(np.abs(summed) > 1e-12)
+    return components, summed[tuple(components.T)]
+
+
+def _products(choices: list[Factor], order: int, level: int) -> Iterator[tuple[Factor, ...]]:
+    """Each multiset of `order` of the choices, which rise in level, that has just this level."""
+    for index, factor in enumerate(choices):
+        if order * factor.level > level:
+            return
+        if order > 1:
+            for rest in _products(choices[index:], order - 1, level - factor.level):
+                yield factor, *rest
+        elif factor.level == level:
+            yield (factor,)
+
+
+def _pattern(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
+    """All that the couplings depend on: the degrees, and which factors are equal."""
+    return tuple(Factor(factor.degree, factors.index(factor), 0) for factor in factors)
+
+
+@functools.cache
+def _couplings(factors: tuple[Factor, ...]) -> list[np.ndarray]:
+    """Independent invariants, each an average over the sphere of a product of harmonics.
+
+    With four factors, the product of the first two is first projected onto one degree.
+    """
+    degrees = [factor.degree for factor in factors]
+    if sum(degrees) % 2 or 2 * max(degrees) > sum(degrees):
+        return []
+    if len(degrees) < 4:
+        candidates = [_gaunt(*degrees)]
+    else:
+        first, second = degrees[:2]
+        candidates = [
+            np.tensordot(_gaunt(first, second, middle), _gaunt(middle, *degrees[2:]), axes=1)
+            for middle in range(abs(first - second), first + second + 1, 2)
+        ]
+    swaps = [
+        axes
+        for axes in itertools.permutations(range(len(factors)))
+        if all(factors[axis] == factor for axis, factor in zip(axes, factors, strict=True))
+    ]
+    found: list[np.ndarray] = []
+    for candidate in candidates:
+        candidate = sum(map(candidate.transpose, swaps), 0 * candidate)
+        for earlier in found:
+            candidate = candidate - np.vdot(earlier, candidate) * earlier
+        if (length := np.linalg.norm(candidate)) > 1e-8:
+            found.append(candidate / length)
+    return found
+
+
+@functools.cache
+def _gaunt(*degrees: int) -> np.ndarray:
+    """The average of each product of harmonics of these degrees."""
+    values, product = sphere.grid(max(degrees), sum(degrees))
+    for degree in degrees:
+        own = values[:, degree**2 : (degree + 1) ** 2]
+        product = product[..., None] * np.expand_dims(own, tuple(range(1, product.ndim)))
+    return product.sum(axis=0)

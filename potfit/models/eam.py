@@ -1,0 +1,123 @@
+"""The embedded-atom method."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from potfit.exceptions import PotfitError
+from potfit.graph import Graph
+from potfit.models.lengths import Lengths, settle_lengths
+from potfit.models.pair_spline import PairSpline
+from potfit.models.splines import radial_spline, spline
+
+# The embedding energy is constant from this density on, so that a table of it leaves nothing out.
+HIGHEST_DENSITY = 16.0
+# With this power, the usual density of 1 lies in the middle of the embedding function's knots.
+_SATURATION = 11
+_EMBEDDING_INTERVALS = 8
+_STARTING_COHESION = 4.0  # eV at the highest density
+# What a parameter of 1 adds to the root of a density, and in eV to either side of a pair.
+_ROOT_UNIT, _PAIR_UNIT = 0.3, 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class EAM:
+    """F(Σ ρ(r)) + ½ Σ φ(r) for each atom, with splines for all three functions.
+
+    As in the form of Finnis and Sinclair, the density ρ depends on the elements of both atoms.
+
+    Attributes:
+        elements: Atomic numbers.
+        cutoff: Å.
+        knots: The coefficients of each φ. Each ρ has half as many.
+        starts: (elements, elements) Å, the first knots, as for `PairSpline`.
+        typical_density: The usual sum over an atom's neighbors of `starting_density`.
+    """
+
+    elements: tuple[int, ...]
+    cutoff: float = 5.0
+    knots: int = 24
+    starts: Lengths = ()
+    typical_density: float = 8.0
+
+    version: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if self.knots < 8 or not self.typical_density > 0:
+            raise PotfitError("EAM needs 8 knots or more, and a positive typical_density.")
+        settle_lengths(self, "starts", 0.7, 0.9 * self.cutoff)
+
+    def init(self, key: jax.Array) -> dict[str, jax.Array]:
+        """Each is a change from a plausible function, or for pairs from none."""
+        elements = len(self.elements)
+        return {
+            "pair": self._pair.init(key)["weights"],
+            "density": jnp.zeros((elements, elements, self.knots // 2)),
+            "embedding": jnp.zeros((elements, _EMBEDDING_INTERVALS + 2)),
+        }
+
+    def __call__(self, params: dict[str, jax.Array], graph: Graph) -> jax.Array:
+        return self._energies(params, graph)[0]
+
+    def energies_and_features(
+        self, params: dict[str, jax.Array], graph: Graph
+    ) -> tuple[jax.Array, jax.Array]:
+        """(atoms,) eV, and their slopes by the pair and embedding coefficients (atoms, ...)."""
+        energies, densities = self._energies(params, graph)
+
+        def single(unit: jax.Array) -> jax.Array:
+            return _embed(unit[None], 0, densities)
+
+        units = jnp.eye(_EMBEDDING_INTERVALS + 2, dtype=densities.dtype)
+        _, pairs = self._pair.energies_and_features({"weights": params["pair"]}, graph)
+        return energies, jnp.concatenate([pairs, jax.vmap(single, out_axes=-1)(units)], axis=1)
+
+    def pair_energies(
+        self, params: dict[str, jax.Array], own: Any, other: Any, distances: jax.Array
+    ) -> jax.Array:
+        """φ in eV, for species and distances in Å that broadcast with each other."""
+        weights = {"weights": _PAIR_UNIT * params["pair"]}
+        return self._pair.pair_energies(weights, own, other, distances)
+
+    def densities(
+        self, params: dict[str, jax.Array], own: Any, other: Any, distances: jax.Array
+    ) -> jax.Array:
+        """ρ at an atom of species `own`, from one of species `other`."""
+        count = self.knots // 2
+        start = np.sqrt(starting_density(np.arange(count) / (count + 1))).astype(distances.dtype)
+        roots = start + _ROOT_UNIT * params["density"]
+        # A square is never negative.
+        root = radial_spline(roots, self.starts, self.cutoff, own, other, distances)
+        return root**2 / self.typical_density
+
+    def embedding_energies(
+        self, params: dict[str, jax.Array], species: Any, densities: jax.Array
+    ) -> jax.Array:
+        """F in eV, which is 0 without neighbors."""
+        start = -_STARTING_COHESION * np.arange(_EMBEDDING_INTERVALS + 2) / _EMBEDDING_INTERVALS
+        return _embed(start.astype(densities.dtype) + params["embedding"], species, densities)
+
+    @property
+    def _pair(self) -> PairSpline:
+        return PairSpline(self.elements, self.cutoff, self.knots, self.starts)
+
+    def _energies(self, params: dict[str, jax.Array], graph: Graph) -> tuple[jax.Array, jax.Array]:
+        edges = graph.species[graph.centers, None], graph.species[graph.neighbors], graph.distances
+        densities = graph.sum_edges(self.densities(params, *edges))
+        pairs = graph.sum_edges(self.pair_energies(params, *edges)) / 2
+        return pairs + self.embedding_energies(params, graph.species, densities), densities
+
+
+def starting_density(places: np.ndarray) -> np.ndarray:
+    """Before training and scaling, at places from 0 at the first knot to 1 at the cutoff."""
+    return (1 - places) ** 4
+
+
+def _embed(coefficients: jax.Array, species: Any, densities: jax.Array) -> jax.Array:
+    filled = 1 - jnp.maximum(1 - densities / HIGHEST_DENSITY, 0) ** _SATURATION
+    ends = jnp.stack([_EMBEDDING_INTERVALS * filled, jnp.zeros_like(filled)])
+    values = spline(coefficients, species, ends)
+    return values[0] - values[1]

@@ -1,0 +1,42 @@
+"""Tables with a length for each pair of elements, as fields of a model."""
+
+from typing import Any
+
+import numpy as np
+from ase.data import covalent_radii
+
+from potfit.exceptions import PotfitError
+
+Lengths = tuple[tuple[float, ...], ...]
+
+
+def bond_lengths(elements: tuple[int, ...]) -> np.ndarray:
+    """(elements, elements) Å, the sums of the covalent radii."""
+    radii = covalent_radii[list(elements)]
+    return radii[:, None] + radii
+
+
+def as_lengths(table: np.ndarray) -> Lengths:
+    """Plain values, so that the model can be compared and stored."""
+    return tuple(map(tuple, table.tolist()))
+
+
+def settle_lengths(model: Any, field: str, share: float, longest: float) -> None:
+    """Check a field of a frozen model, or fill it with a share of the bond lengths if empty."""
+    default, given = (
+        np.minimum(share * bond_lengths(model.elements), longest),
+        getattr(model, field),
+    )
+    try:
+        table = np.array(given, dtype=float) if len(given) else default
+    except (TypeError, ValueError):
+        table = np.zeros(0)
+    if table.shape != default.shape or not np.all(
+        (table == table.T) & (table > 0) & (table <= longest)
+    ):
+        raise PotfitError(
+            f"The {field} of {type(model).__name__} must be a symmetric table of shape "
+            f"{default.shape}, with lengths above 0 and up to {longest:g} Å for a cutoff of "
+            f"{model.cutoff:g} Å."
+        )
+    object.__setattr__(model, field, as_lengths(table))

@@ -1,0 +1,70 @@
+"""What a fit does after training. All of it shrinks with a short fit, and none can lose it."""
+
+from collections.abc import Callable
+
+from potfit.export.frames import with_frames
+from potfit.potential import Potential
+from potfit.train.folder import Folder
+from potfit.train.problem import Problem
+from potfit.train.progress import Progress
+from potfit.train.result import FitResult
+from potfit.train.settings import LEAST_SQUARES
+
+# Each takes these seconds of a fit of five minutes or more.
+_CALIBRATION_SECONDS, _REPORT_SECONDS, _FULL_LENGTH = 10.0, 15.0, 300.0
+
+
+def closing_seconds(problem: Problem, has_folder: bool) -> float:
+    """The part of a time budget that training must leave."""
+    reports = has_folder and problem.settings.report
+    return _calibration_seconds(problem) + reports * _report_seconds(problem)
+
+
+def equip(potential: Potential, problem: Problem, warn: Callable[[str], None]) -> Potential:
+    """The potential with frames to verify its exports on, and with its uncertainty."""
+    potential = with_frames(potential, problem.train.data)
+    valid = problem.sets["valid"].loader.data if "valid" in problem.sets else None
+    try:
+        from potfit.analysis.calibration import calibrate
+
+        return calibrate(potential, problem.train.data, valid, _calibration_seconds(problem))
+    except Exception as error:
+        warn(f"The uncertainty could not be calibrated, so the potential has none ({error}).")
+        return potential
+
+
+def write_report(folder: Folder, result: FitResult, problem: Problem, progress: Progress) -> None:
+    """Called once the potential is saved."""
+    if not problem.settings.report:
+        return
+    sets = {name: packed.loader.data for name, packed in problem.sets.items()}
+    try:
+        from potfit.analysis.report import write_fit_report
+
+        write_fit_report(
+            folder.name / "report.html", result.potential, sets, result.history, result.settings,
+            _report_seconds(problem), progress.warnings, errors=result.errors,
+        )  # fmt: skip
+    except Exception as error:
+        progress.warn(
+            f"The report could not be written ({error}). The potential is saved; "
+            "potfit eval --report tries again."
+        )
+
+
+def _share(problem: Problem) -> float:
+    """In proportion to the length, and less below a minute, where training needs every second."""
+    # Solving takes a fraction of the time that training would.
+    longest = 0.5 if problem.settings.optimizer == LEAST_SQUARES else 1.0
+    return min(problem.seconds / _FULL_LENGTH, longest) * min(problem.seconds / 60, 1.0)
+
+
+def _calibration_seconds(problem: Problem) -> float:
+    if problem.settings.time:
+        return _CALIBRATION_SECONDS * _share(problem)
+    # Without a budget, a few seconds more matter less than having the uncertainty.
+    return min(problem.seconds / 3, _CALIBRATION_SECONDS)
+
+
+def _report_seconds(problem: Problem) -> float:
+    return _REPORT_SECONDS * _share(problem)

@@ -1,0 +1,1 @@
+"""Fitting linear models by regularised least squares."""

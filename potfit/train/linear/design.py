@@ -1,0 +1,136 @@
+"""The design matrix: what each weight of a linear model adds to each label."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from potfit.graph.batch import Loader
+from potfit.runtime import precision
+from potfit.train.linear.slopes import Slopes
+
+_EDGES_AT_ONCE = 512
+# More centers make larger matrix products, in which more entries are zero.
+_CENTERS_AT_ONCE = 32
+# The place in Voigt order of each entry of the strain, and its share.
+_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
+_VOIGT_SHARES = (1 + np.eye(3)) / 2
+
+
+class _Pairs(NamedTuple):
+    """Edges, with atoms and frames counted within their run of frames."""
+
+    centers: np.ndarray
+    neighbors: np.ndarray
+    frames: np.ndarray
+    vectors: np.ndarray
+
+
+class Design:
+    """For one `Linear` model. Everything is in float64."""
+
+    def __init__(self, model: Any) -> None:
+        self._elements, polynomials = len(model.elements), model.polynomials
+        self._functions, self._width = polynomials.size, polynomials.blocks[-1]
+        self._slopes = Slopes(polynomials, self._elements)
+
+        def with_gradients(own: Any, other: Any, vectors: Any) -> tuple[jax.Array, jax.Array]:
+            values, along = jax.linearize(lambda v: model.edge_functions(own, other, v), vectors)
+            axes = jnp.broadcast_to(jnp.eye(3)[:, None], (3, *vectors.shape))
+            return values, jax.vmap(along, out_axes=1)(axes)
+
+        self._edge_functions = jax.jit(with_gradients)
+
+    def __call__(self, loader: Loader, first: int, stop: int) -> np.ndarray:
+        """(weights, labels) for a run of frames.
+
+        The labels are the frames' energies in eV, the atoms' forces in eV/Å, and the frames'
+        derivatives by strain in eV and Voigt order.
+        """
+        offsets, frames = loader.data.offsets[first : stop + 1], stop - first
+        atoms = slice(offsets[0], offsets[-1])
+        species, counts = loader.species[atoms], loader.edges.neighbor_counts[atoms]
+        frame_of_atom = np.repeat(np.arange(frames), np.diff(offsets))
+        result = np.zeros((self._elements, self._functions, 7 * frames + 3 * len(species)))
+        for own in np.unique(species):
+            alike = np.flatnonzero((species == own) & (counts > 0))
+            for part in np.array_split(alike, len(alike) // (_CENTERS_AT_ONCE + 1) + 1):
+                if not len(part):
+                    continue
+                centers = np.repeat(part, counts[part])
+                starts = loader.edges.first_edges[atoms][part] - np.cumsum(counts[part])
+                edges = np.arange(len(centers)) + np.repeat(starts + counts[part], counts[part])
+                own_frames = frame_of_atom[centers]
+                neighbors = loader.edges.neighbors[edges] + offsets[own_frames] - offsets[0]
+                vectors = loader.edges.vectors[edges].astype(np.float64)
+                pairs = _Pairs(centers, neighbors, own_frames, vectors)
+                self._add(result[own], pairs, species, frame_of_atom)
+        return result.reshape(-1, result.shape[2])
+
+    def _add(
+        self, result: np.ndarray, pairs: _Pairs, species: np.ndarray, frame_of_atom: np.ndarray
+    ) -> None:
+        """Add the part of some centers of one element to (functions, labels)."""
+        atoms, places = np.unique(pairs.centers, return_inverse=True)
+        others, count, frames = species[pairs.neighbors], len(atoms), frame_of_atom[-1] + 1
+        values, gradients = self._evaluate(species[pairs.centers], others, pairs.vectors)
+        edges = np.arange(len(others))
+        summing = sparse.csr_array(
+            (np.ones(len(edges)), (others * count + places, edges)),
+            (self._elements * count, len(edges)),
+        )
+        sums = (summing @ values).reshape(self._elements, count, -1).transpose(0, 2, 1)
+        functions, slopes = self._slopes(sums.reshape(-1, count))
+        result[:, :frames] += functions @ (frame_of_atom[atoms, None] == np.arange(frames))
+
+        labels, axes, factors = _label_entries(pairs, frames, len(species))
+        for other in np.unique(others):
+            own = others == other
+            touched, rows = np.unique(labels[own], return_inverse=True)
+            rows = rows.reshape(-1, len(axes)) + places[own, None] * len(touched)
+            columns = 3 * edges[own, None] + axes
+            to_labels = sparse.csr_array(
+                (factors[own].ravel(), (rows.ravel(), columns.ravel())),
+                (count * len(touched), 3 * len(edges)),
+            )
+            # (functions of an edge, centers × labels): each label's derivative by each sum.
+            by_sums = np.ascontiguousarray((to_labels @ gradients.reshape(-1, self._width)).T)
+            part = np.zeros((self._functions, len(touched)))
+            for block in self._slopes.blocks:
+                if block.species == other:
+                    left = slopes[block.entries].reshape(len(block.functions), -1)
+                    right = by_sums[block.edge_functions].reshape(-1, len(touched))
+                    part[block.functions] += left @ right
+            result[:, touched] += part
+
+    def _evaluate(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The functions of the edges (edges, functions) and gradients (edges, 3, functions)."""
+        count = len(arrays[0])
+        # Repeating the last edge gives every call the one shape that is compiled.
+        indices = np.minimum(np.arange(count + -count % _EDGES_AT_ONCE), count - 1)
+        with precision("float64"):
+            parts = [
+                self._edge_functions(*(array[own] for array in arrays))
+                for own in indices.reshape(-1, _EDGES_AT_ONCE)
+            ]
+        values, gradients = (np.concatenate(own)[:count] for own in zip(*parts, strict=True))
+        return values, gradients
+
+
+def _label_entries(
+    pairs: _Pairs, frames: int, atoms: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How the slope along each edge enters 6 forces and 9 entries of the derivative by strain.
+
+    Returns the labels (edges, 15), the slope's axis (15,) and the factors (edges, 15).
+    """
+    axes, ones = np.arange(3), np.ones((len(pairs.centers), 3))
+    labels = [
+        frames + 3 * pairs.centers[:, None] + axes,
+        frames + 3 * pairs.neighbors[:, None] + axes,
+        frames + 3 * atoms + 6 * pairs.frames[:, None] + _VOIGT.ravel(),
+    ]
+    factors = [ones, -ones, (pairs.vectors[:, :, None] * _VOIGT_SHARES).reshape(-1, 9)]
+    return np.concatenate(labels, axis=1), np.tile(axes, 5), np.concatenate(factors, axis=1)

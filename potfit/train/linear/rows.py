@@ -1,0 +1,85 @@
+"""The equations of a data set, a few frames at a time."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from potfit.analysis.predictors import BatchPredictor
+from potfit.graph.batch import Loader
+from potfit.models import Model, Sum
+from potfit.models.linear import Linear
+from potfit.models.sum import plain_terms
+from potfit.potential import Potential
+from potfit.train.linear.design import Design
+
+_ATOMS_AT_ONCE = 48
+
+
+class Rows(NamedTuple):
+    """One equation for each label that exists.
+
+    Attributes:
+        matrix: (unknowns, labels), what a change of each unknown adds to each label.
+        misses: (labels,) the label less the prediction before any change.
+        weights: (labels,) those of the frames and atoms.
+    """
+
+    matrix: np.ndarray
+    misses: np.ndarray
+    weights: np.ndarray
+
+
+class Equations:
+    """The unknowns are the changes of each linear term's weights, and then of each element's
+    reference energy. The other terms of the model stay as they are."""
+
+    def __init__(self, model: Model, params: Any) -> None:
+        terms = plain_terms(model, params)
+        linear = [(term, own) for term, own in terms if isinstance(term, Linear)]
+        self._designs = [Design(term) for term, _ in linear]
+        self._start = np.concatenate([np.ravel(own["weights"]) for _, own in linear])
+        self._others = None
+        if others := [(term, own) for term, own in terms if not isinstance(term, Linear)]:
+            models, own_params = zip(*others, strict=True)
+            self._others = BatchPredictor(Potential(Sum(models), list(own_params), {}, "float64"))
+
+    def __call__(self, loader: Loader) -> Iterator[tuple[int, dict[str, Rows]]]:
+        """The number of frames, and their rows by the name of the target in the loss."""
+        data, elements = loader.data, np.arange(len(loader.elements))
+        labels = [data.energies - loader.baselines, data.forces, data.stresses]
+        if self._others is not None:
+            known = self._others(data)
+            theirs = (known.energies, known.forces, known.stresses)
+            labels = [label - part for label, part in zip(labels, theirs, strict=True)]
+        volumes = np.abs(np.linalg.det(data.cells))
+        atom_weights = data.atom_weights * data.frame_weights[data.frame_of_atom]
+        firsts = np.flatnonzero(np.diff(data.offsets[:-1] // _ATOMS_AT_ONCE, prepend=-1)).tolist()
+        for first, stop in zip(firsts, [*firsts[1:], len(data)], strict=True):
+            frames, atoms = slice(first, stop), slice(data.offsets[first], data.offsets[stop])
+            parts = [design(loader, first, stop) for design in self._designs]
+            matrix = np.concatenate([*parts, np.zeros((len(elements), parts[0].shape[1]))])
+            energies, forces, stresses = np.split(matrix, [stop - first, 6 * (first - stop)], 1)
+            present = loader.species[atoms] == elements[:, None]
+            starts = data.offsets[frames] - atoms.start
+            energies[-len(elements) :] = np.add.reduceat(present, starts, axis=1, dtype=float)
+            stresses /= np.repeat(np.where(volumes[frames] > 0, volumes[frames], 1), 6)
+            sizes, weights = data.atom_counts[frames], data.frame_weights[frames]
+            yield (
+                len(sizes),
+                {
+                    "energy": self._rows(energies / sizes, labels[0][frames] / sizes, weights),
+                    "total_energy": self._rows(energies, labels[0][frames], weights),
+                    "forces": self._rows(
+                        forces, labels[1][atoms], np.repeat(atom_weights[atoms], 3)
+                    ),
+                    "stress": self._rows(stresses, labels[2][frames], np.repeat(weights, 6)),
+                },
+            )
+
+    def _rows(self, matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Rows:
+        known = np.isfinite(labels.ravel())
+        if not known.all():
+            matrix = matrix[:, known]
+        misses = labels.ravel()[known] - self._start @ matrix[: len(self._start)]
+        return Rows(matrix, misses, weights[known])

@@ -1,0 +1,140 @@
+"""From a linear model and data to its weights, with the regularisation that validates best."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from potfit.exceptions import PotfitError
+from potfit.graph.batch import Loader
+from potfit.models import Model
+from potfit.models.linear import Linear
+from potfit.models.sum import plain_terms
+from potfit.runtime import precision
+from potfit.train.linear.ridge import STRENGTHS, NormalEquations
+from potfit.train.linear.rows import Equations
+from potfit.train.sections import Term
+from potfit.train.selection import score_of
+from potfit.train.settings import Settings
+from potfit.train.terms import term_weights
+from potfit.train.validation import term_columns
+
+
+@dataclasses.dataclass(frozen=True)
+class Solution:
+    """Attributes:
+    params: The model's.
+    shifts: (elements,) eV, to be added to the reference energies.
+    history: A row for each regularisation that was tried.
+    best: The index of the one that was kept.
+    """
+
+    params: Any
+    shifts: np.ndarray
+    history: list[dict[str, float]]
+    best: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    """Attributes:
+    parts: All training frames, in parts that fit into memory.
+    sample: Some or all of them, for the ratios of the counts of labels.
+    valid: The frames that choose the regularisation.
+    """
+
+    parts: Iterable[Loader]
+    sample: Loader
+    valid: Loader | None
+
+
+def solve(
+    model: Model,
+    start: Any,
+    data: Data,
+    terms: Mapping[str, Term],
+    free: np.ndarray,
+    settings: Settings,
+    advance: Callable[[int], None] = lambda frames: None,
+) -> Solution:
+    """Minimise the mean squares in `terms`, plus a penalty on the change of the weights.
+
+    Args:
+        start: The parameters to change, or None for those of `init`.
+        free: (elements,) whether each reference energy is fitted.
+        advance: Called with the number of frames that have just been dealt with.
+    """
+    with precision("float64"):
+        start = model.init(jax.random.key(settings.seed)) if start is None else start
+    params = jax.tree.map(lambda leaf: np.array(leaf, np.float64), start)
+    linear = [(term, own) for term, own in plain_terms(model, params) if isinstance(term, Linear)]
+    roughness = [block for term, _ in linear for block in [term.roughness()] * len(model.elements)]
+    equations = Equations(model, params)
+    factors = _label_factors(terms, data.sample)
+    normal = NormalEquations(sum(map(len, roughness)) + len(free))
+    for loader in data.parts:
+        for frames, rows in equations(loader):
+            scaled = [rows[t]._replace(weights=f * rows[t].weights) for t, f in factors.items()]
+            normal.add(*(np.concatenate(part, axis=-1) for part in zip(*scaled, strict=True)))
+            advance(frames)
+    strengths = STRENGTHS if settings.regularisation is None else (settings.regularisation,)
+    try:
+        changes, scores = normal.solve(roughness, free, strengths)
+    except ValueError as error:
+        raise PotfitError(
+            "The least-squares equations are not finite. Look for atoms on top of each other and "
+            "for huge labels with potfit inspect."
+        ) from error
+
+    history = [{"regularisation": strength} for strength in strengths]
+    if data.valid is not None:
+        columns = _validate(equations, data.valid, changes, terms)
+        history = [row | own for row, own in zip(history, columns, strict=True)]
+        sign = 1 if settings.select_direction == "min" else -1
+        scores = np.array([sign * score_of(row, settings.select_by) for row in columns])
+    best = int(np.argmin(scores))
+    bounds = np.cumsum([own["weights"].size for _, own in linear])
+    *parts, shifts = np.split(changes[best], bounds)
+    for (_, own), part in zip(linear, parts, strict=True):
+        own["weights"] += part.reshape(own["weights"].shape)
+    return Solution(params, shifts, history, best)
+
+
+def _label_factors(terms: Mapping[str, Term], loader: Loader) -> dict[str, float]:
+    """By target, the weight of one squared error."""
+    data = loader.data
+    labels = {"forces": data.forces, "stress": data.stresses}
+    factors: dict[str, float] = collections.defaultdict(float)
+    for term, weight in zip(terms.values(), term_weights(terms, None), strict=True):
+        count = np.isfinite(labels.get(str(term.target), data.energies)).sum()
+        factors[str(term.target)] += weight / max(count, 1)
+    return factors
+
+
+def _validate(
+    equations: Equations, loader: Loader, changes: np.ndarray, terms: Mapping[str, Term]
+) -> list[dict[str, float]]:
+    """The columns of the history that begin with "valid_", for each row of `changes`."""
+    # The count, and the sums of the absolute errors, their squares and their weighted squares.
+    totals: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros((4, len(changes))))
+    for _, rows in equations(loader):
+        for target, (matrix, misses, weights) in rows.items():
+            errors = np.abs(changes @ matrix - misses)
+            parts = (np.ones_like(errors), errors, errors**2, weights * errors**2)
+            totals[target] += [part.sum(axis=1) for part in parts]
+    columns = []
+    for index in range(len(changes)):
+        counts, _, _, sums = np.transpose([totals[str(t.target)][:, index] for t in terms.values()])
+        row = {"valid_loss": float(term_weights(terms, None) @ (sums / np.maximum(counts, 1)))}
+        row |= term_columns("valid", list(terms), sums, counts)
+        for target, own in totals.items():
+            name = {"energy": "energy_per_atom", "total_energy": "energy"}.get(target, target)
+            count, total, squares, _ = own[:, index].tolist()
+            if count:
+                row[f"valid_{name}_mae"] = total / count
+                row[f"valid_{name}_rmse"] = (squares / count) ** 0.5
+        columns.append(row)
+    return columns

@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ase import Atoms
+
+import potfit
+from potfit.models import ACE, EAM, ZBL, Equivariant, LennardJones, Morse, PairSpline
+from tests import argon
+
+DATA = Path(__file__).parents[2] / "data"
+COMMON = {"devices": 1, "max_shapes": 1, "verbose": False}
+
+
+@pytest.fixture(scope="module")
+def crystals():
+    data = potfit.read(DATA / "crystals_train.xyz")
+    return data[::4], data[1::16]
+
+
+def force_share(result, valid):
+    return result.errors["valid"]["forces"].rmse / np.sqrt(np.nanmean(valid.forces**2))
+
+
+@pytest.mark.parametrize(
+    ("settings", "kind", "share"),
+    [
+        ({"model": "ace", "basis_size": 80, "epochs": 1}, ACE, 0.1),
+        ({"model": "eam", "epochs": 30}, EAM, 0.1),
+    ],
+    ids=["ace", "eam"],
+)
+def test_a_fast_model_fits_an_alloy_and_keeps_its_atoms_apart(crystals, settings, kind, share):
+    result = potfit.fit(*crystals, **settings, **COMMON)
+    potential = result.potential
+    assert [type(term) for term in potential.model.terms] == [kind, ZBL]
+    assert len(potential.elements) > 1
+    assert force_share(result, crystals[1]) < share
+    calculator, numbers = potfit.Calculator(potential), potential.elements[:2]
+    closest = potential.model.terms[0].starts[0][1]
+    energies = [
+        calculator.get_potential_energy(Atoms(numbers, [[0, 0, 0], [part * closest, 0, 0]]))
+        for part in np.linspace(0.2, 0.8, 13)
+    ]
+    assert (np.diff(energies) < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("form", "kind", "share"), [("lennard_jones", LennardJones, 0.02), ("morse", Morse, 0.1)]
+)
+def test_a_pair_form_fits_argon_from_its_own_start(form, kind, share):
+    settings = {"model": "pair", "pair_form": form, "cutoff": argon.CUTOFF, "steps": 300}
+    result = potfit.fit(argon.TRAIN, argon.VALID, **settings, **COMMON)
+    assert type(result.potential.model.terms[0]) is kind
+    assert force_share(result, argon.VALID) < share
+
+
+def test_a_network_learns_what_a_solved_model_leaves_and_does_not_disturb_it(crystals, tmp_path):
+    alone = potfit.fit(*crystals, model="pair", epochs=1, **COMMON)
+    network = {"channels": 4, "max_degree": 1, "epochs": 6, "out": tmp_path}
+    both = potfit.fit(*crystals, model="local + pair", **network, **COMMON)
+    saved = potfit.load(tmp_path)
+    assert both.settings["model"] == "pair+local"
+    assert [type(term) for term in saved.model.terms] == [Equivariant, PairSpline, ZBL]
+    solved = alone.potential.params[0]["weights"]
+    np.testing.assert_allclose(saved.params[1]["weights"], solved, rtol=1e-3, atol=1e-4)
+    assert force_share(both, crystals[1]) < 0.9 * force_share(alone, crystals[1])
