@@ -15,7 +15,8 @@ def untrained(model, dtype="float64", references=None, seed=0):
     random = np.random.default_rng(seed)
     # Splines and expansions start at zero, where every test would pass.
     params = jax.tree.map(
-        lambda leaf: leaf if np.any(leaf) else random.normal(0, 0.05, leaf.shape), params
+        lambda leaf: leaf if np.any(leaf) or not leaf.ndim else random.normal(0, 0.05, leaf.shape),
+        params,
     )
     return Potential(model, params, references or {}, dtype)
 

@@ -11,8 +11,9 @@ from potfit.data.elements import chemical_symbols
 from potfit.models.ace import ACE, radial
 from potfit.models.ace.basis import Factor, distinct_terms
 
-# Å between the knots of the splines that LAMMPS makes of the radial functions.
-_SPLINE_STEP = 0.001
+# Å between the knots of the splines that LAMMPS makes of the radial functions. This leaves errors
+# below 1e-6 eV/Å, and finer tables fall out of the processor's cache.
+_SPLINE_STEP = 0.004
 # The energy is the one density itself, and is never switched off.
 _EMBEDDING = {
     "ndensity": 1,

@@ -34,7 +34,7 @@ class Graph:
     @property
     def centers(self) -> jax.Array:
         """(rows,) the atom that each row belongs to."""
-        own = jnp.arange(len(self.species), dtype=self.extra_centers.dtype)
+        own = jnp.arange(self.species.shape[0], dtype=self.extra_centers.dtype)
         return jnp.concatenate([own, self.extra_centers])
 
     @property
@@ -44,8 +44,8 @@ class Graph:
 
     def sum_rows(self, values: jax.Array) -> jax.Array:
         """Add up the rows of each atom: (rows, ...) -> (atoms, ...)."""
-        atoms = len(self.species)
-        if len(values) == atoms:
+        atoms = self.species.shape[0]
+        if values.shape[0] == atoms:
             return values
         return jnp.asarray(values[:atoms]).at[self.extra_centers].add(values[atoms:])
 

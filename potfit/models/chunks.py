@@ -7,14 +7,24 @@ import jax
 import jax.numpy as jnp
 
 
+def fits_at_once(count: Any, limit: Any) -> bool:
+    """Whether `in_chunks` takes so many indices in one go. It must, if a size is symbolic."""
+    return any(map(jax.export.is_symbolic_dim, (count, limit))) or count <= limit
+
+
+def rows_within(edges: int, width: Any) -> Any:
+    """How many rows of a neighbor table hold at most so many edges, and one at the least."""
+    return width if jax.export.is_symbolic_dim(width) else max(edges // width, 1)
+
+
 def in_chunks(function: Callable[..., Any], limit: int, *arrays: Any) -> Any:
     """`function(*arrays)`, for a function that treats each index of the leading axis on its own.
 
     Beyond `limit` indices it runs on one chunk after another, and keeps no intermediate value
     for the gradient. The chunks fit the processor's cache, which repays computing them twice.
     """
-    count = len(jax.tree.leaves(arrays)[0])
-    if count <= limit:
+    count = jax.tree.leaves(arrays)[0].shape[0]
+    if fits_at_once(count, limit):
         return function(*arrays)
     chunks = -(-count // max(limit // 4, 1))
     size = -(-count // chunks)

@@ -12,7 +12,7 @@ import numpy as np
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
 from potfit.models import features, sphere
-from potfit.models.chunks import in_chunks
+from potfit.models.chunks import fits_at_once, in_chunks, rows_within
 from potfit.models.features import dense, linear
 from potfit.models.matmul import matmul
 
@@ -104,12 +104,12 @@ class Equivariant:
     ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
         """Energies, the factor (atoms,) that switches off lone atoms, and each readout's input."""
         one_hot = jax.nn.one_hot(graph.species, len(self.elements), dtype=graph.vectors.dtype)
-        rows_at_once = max(_EDGES_AT_ONCE // graph.neighbors.shape[1], 1)
+        rows_at_once = rows_within(_EDGES_AT_ONCE, graph.neighbors.shape[1])
         expand = partial(self._expand_edges, params["radial"], one_hot)
         edges = graph.vectors, graph.centers, graph.neighbors
         # A large graph expands its edges again in each chunk of each layer. Keeping them would take
         # most of the memory, and more time.
-        expanded = expand(*edges) if len(graph.neighbors) <= rows_at_once else None
+        expanded = expand(*edges) if fits_at_once(edges[0].shape[0], rows_at_once) else None
 
         def sum_rows(weights: Weights, sent: Any, *edges: jax.Array) -> tuple[jax.Array, jax.Array]:
             radial, angular, density = expanded or expand(*edges)
@@ -237,7 +237,7 @@ class Equivariant:
         last layer, the features that each atom keeps (atoms, components, channels) and sends
         (atoms, components × channels).
         """
-        atoms = len(sums)
+        atoms = sums.shape[0]
         state = linear(sums.transpose(1, 0, 2), weights["sums"])
         if kept is None:
             state = features.add_to_scalars(state, matmul(one_hot, weights["embedding"]))

@@ -40,7 +40,7 @@ class Polynomials:
         """(atoms, sums) -> (atoms, size)."""
         # With the atoms last, each factor is a copy of whole rows.
         rows = sums.T
-        values = jnp.zeros((self.size, len(sums)), sums.dtype)
+        values = jnp.zeros((self.size, sums.shape[0]), sums.dtype)
         for functions, coefficients, factors in self.terms:
             products = coefficients.astype(sums.dtype)[:, None]
             for column in factors.T:

@@ -148,9 +148,14 @@ def shortest_distances(loader: Loader) -> np.ndarray:
 
 def edge_pairs(loader: Loader) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each edge the species of its center and of its neighbor, and its length in Å."""
+    centers, others = edge_ends(loader)
+    return loader.species[centers], loader.species[others], _lengths(loader.edges)
+
+
+def edge_ends(loader: Loader) -> tuple[np.ndarray, np.ndarray]:
+    """For each edge its center and its neighbor, counted over all frames."""
     edges, centers = loader.edges, _centers(loader.edges)
-    others = edges.neighbors + edges.first_atoms[loader.data.frame_of_atom][centers]
-    return loader.species[centers], loader.species[others], _lengths(edges)
+    return centers, edges.neighbors + edges.first_atoms[loader.data.frame_of_atom][centers]
 
 
 def _centers(edges: Edges) -> np.ndarray:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from potfit.graph.batch import Loader
-from potfit.models import ACE, EAM, ZBL, LennardJones, Model, Morse, PairSpline, Sum
+from potfit.models import ACE, EAM, ZBL, Model, PairSpline, Sum
 from potfit.models.eam import starting_density
 from potfit.models.lengths import as_lengths, bond_lengths
 from potfit.train import defaults
 from potfit.train.model_names import parts_of_name
+from potfit.train.pair_start import starting_lennard_jones, starting_morse
 from potfit.train.settings import Settings
 
 _KNOTS = 24
@@ -59,9 +60,9 @@ def _main_term(settings: Settings, loader: Loader, starts: np.ndarray) -> Model:
         density = defaults.rounded(max(starting_density(places).sum() / atoms, 0.01))
         return EAM(elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), density)
     if settings.pair_form == "lennard_jones":
-        return LennardJones(elements, cutoff, sigma=float(starts.min()))
+        return starting_lennard_jones(loader, starts)
     if settings.pair_form == "morse":
-        return Morse(elements, cutoff, lengths=as_lengths((1.2 * starts).round(2)))
+        return starting_morse(loader, starts)
     return PairSpline(elements, cutoff, settings.knots or _KNOTS, as_lengths(starts))
 
 

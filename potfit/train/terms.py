@@ -22,7 +22,7 @@ _TARGETS = {
 }
 # That of the energy depends on the size of the frames.
 _DEFAULT_WEIGHTS = {"energy": None, "forces": 1.0, "stress": 5.0}
-_SQUARES_WEIGHTS = {"energy": 300.0, "forces": 1.0, "stress": 30.0}
+_SQUARES_WEIGHTS = {"energy": 2000.0, "forces": 1.0, "stress": 30.0}
 
 
 def resolve_terms(

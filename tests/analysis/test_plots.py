@@ -63,7 +63,7 @@ def test_parity_of_energies_is_free_of_the_composition(ax):
 
 
 def test_a_million_points_become_a_density_that_keeps_the_outlier(ax):
-    data = DATA[np.arange(52_000) % len(DATA)]
+    data = DATA[np.arange(56_000) % len(DATA)]
     error = np.zeros_like(data.forces)
     error[np.isfinite(data.forces[:, 0]).argmax(), 0] = 40
     errors = off_by(data, error)

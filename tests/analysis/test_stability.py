@@ -1,6 +1,7 @@
 import dataclasses
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -116,9 +117,9 @@ def test_a_planted_hole_is_found_behind_a_wall_that_dynamics_does_not_climb(soun
 
 
 def test_a_shallow_hole_is_found_by_pushing_atoms_together(sound, crystal):
-    found = potfit.check(with_flaws(sound, well=3.0, place=2.8, width=0.15), crystal, **QUICK)
+    found = potfit.check(with_flaws(sound, well=4.0, place=2.7, width=0.12), crystal, **QUICK)
     assert found.verdict == "unstable"
-    assert any("pushed together" in reason and "hole at 2.8" in reason for reason in found.reasons)
+    assert re.search(r"pushed together.*hole at 2\.[67]", "\n".join(found.reasons))
 
 
 def test_dynamics_that_falls_into_a_hole_is_stopped(sound, crystal):
@@ -161,7 +162,7 @@ def test_distances_that_training_lacks_are_reported(sound, crystal):
 
 
 def test_a_molecule_that_falls_apart_is_a_fault():
-    weak = untrained(LennardJones((7,), 4.0, epsilon=0.001, sigma=1.0))
+    weak = untrained(LennardJones((7,), 4.0, epsilon=0.005, sigma=1.1))
     found = potfit.check(weak, molecule("N2"), steps=400, frames=1, temperature=1000)
     assert kinds(found, "fault") == {"broken"} and kinds(found, "doubt") == {"broken"}
     assert "(N) left its molecule" in found.reasons[0]

@@ -1,21 +1,28 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from ase import Atoms
+from ase.build import bulk
+from ase.calculators.emt import EMT
 
 import potfit
 from potfit.models import ACE, EAM, ZBL, Equivariant, LennardJones, Morse, PairSpline
 from tests import argon
 
-DATA = Path(__file__).parents[2] / "data"
 COMMON = {"devices": 1, "max_shapes": 1, "verbose": False}
 
 
 @pytest.fixture(scope="module")
 def crystals():
-    data = potfit.read(DATA / "crystals_train.xyz")
-    return data[::4], data[1::16]
+    """A copper-gold alloy, labelled by ASE's effective medium theory."""
+    random, frames = np.random.default_rng(0), []
+    for seed in range(50):
+        atoms = bulk("Cu", a=random.uniform(3.7, 4.0)) * 2
+        atoms.numbers[random.permutation(8)[: random.integers(1, 8)]] = 79
+        atoms.rattle(0.1, seed=seed)
+        atoms.calc = EMT()
+        atoms.get_stress()
+        frames.append(atoms)
+    return potfit.read(frames[:40]), potfit.read(frames[40:])
 
 
 def force_share(result, valid):
@@ -26,7 +33,7 @@ def force_share(result, valid):
     ("settings", "kind", "share"),
     [
         ({"model": "ace", "basis_size": 80, "epochs": 1}, ACE, 0.1),
-        ({"model": "eam", "epochs": 30}, EAM, 0.1),
+        ({"model": "eam", "epochs": 200}, EAM, 0.1),
     ],
     ids=["ace", "eam"],
 )
@@ -57,7 +64,7 @@ def test_a_pair_form_fits_argon_from_its_own_start(form, kind, share):
 
 def test_a_network_learns_what_a_solved_model_leaves_and_does_not_disturb_it(crystals, tmp_path):
     alone = potfit.fit(*crystals, model="pair", epochs=1, **COMMON)
-    network = {"channels": 4, "max_degree": 1, "epochs": 6, "out": tmp_path}
+    network = {"channels": 4, "max_degree": 1, "epochs": 40, "report": False, "out": tmp_path}
     both = potfit.fit(*crystals, model="local + pair", **network, **COMMON)
     saved = potfit.load(tmp_path)
     assert both.settings["model"] == "pair+local"

@@ -25,6 +25,8 @@ TRUTH = untrained(MODEL, references={6: -1027.25, 8: -2037.5})
 
 def fit_argon(train=argon.TRAIN, valid=argon.VALID, **settings):
     common = {"model": "pair", "cutoff": argon.CUTOFF, "verbose": False, "epochs": 1}
+    # A spline is stiff in its first interval, which must be short to follow so steep a wall.
+    common |= {} if settings.keys() & {"model", "start_from"} else {"knots": 80}
     return potfit.fit(train, valid, **common | settings)
 
 

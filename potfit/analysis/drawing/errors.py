@@ -91,13 +91,14 @@ def error_distribution(
         own_shares = 100 * np.histogram(np.maximum(own, low), edges)[0] / len(own)
         entries.append((ax.stairs(own_shares, edges, linewidth=1.5), as_label(name)))
         shares += own_shares[own_shares > 0].tolist()
+    ax.set_ylim(min(shares) / 2, max(shares) * 2)
     logarithmic(ax, "x", low, high)
     logarithmic(ax, "y", min(shares) / 2, max(shares) * 2)
     add_legend(ax, entries, loc="lower center")
     if failed := sum(int((~np.isfinite(own)).sum()) for own in sizes.values()):
         annotate(ax, [f"{counted(failed, 'prediction')} not finite"])
     ax.set(xlabel=f"Absolute {QUANTITIES[target]} error (m{UNITS[target]})")
-    ax.set(ylabel="Share of the labels (%)", ylim=(min(shares) / 2, max(shares) * 2))
+    ax.set_ylabel("Share of the labels (%)")
     return ax
 
 

@@ -15,7 +15,7 @@ Values = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 # Each zoom is four times closer, so the last has steps of about 0.00004 Å.
 _ZOOMS, _POINTS = 5, 9
-_CANDIDATES = 2
+_CANDIDATES = 4
 # What counts as a jump, in eV and in eV/Å, and as a share of the value for the sake of rounding.
 _LEAST_JUMPS, _ROUNDING = (5e-4, 5e-3), 1e-4
 
@@ -24,11 +24,14 @@ def find_kinks(probe: Probe, curve: DimerCurve, seen: Mapping[Pair, float]) -> l
     """Zoom in on the roughest places. A steep stretch then flattens, and a jump stays."""
     radii = covalent_radii[list(curve.elements)].sum()
     reachable = curve.distances > 0.7 * min(seen.get(curve.elements, radii), 1.5 * radii)
+    reachable[-8:] = True
     distances = curve.distances[reachable]
     values = partial(dimer_values, probe, curve.elements)
     for index, (name, unit) in enumerate((("energy", "eV"), ("force", "eV/Å"))):
         own = (curve.energies, curve.forces)[index][reachable]
-        for middle in _rough_places(own, _LEAST_JUMPS[index]):
+        # The cutoff is the likeliest place, whatever the curve looks like there.
+        at_cutoff = int(np.abs(distances - probe.potential.cutoff).argmin())
+        for middle in dict.fromkeys([*_rough_places(own, _LEAST_JUMPS[index]), at_cutoff]):
             place, jump = _zoom(values, index, distances[middle - 1], distances[middle + 1])
             if jump:
                 message = (

@@ -12,7 +12,7 @@ from potfit.graph import Graph
 from potfit.models import sphere
 from potfit.models.ace import radial
 from potfit.models.ace.basis import Basis, build_basis
-from potfit.models.chunks import in_chunks
+from potfit.models.chunks import in_chunks, rows_within
 from potfit.models.lengths import Lengths, settle_lengths
 from potfit.models.linear import Linear
 from potfit.models.matmul import matmul
@@ -71,7 +71,7 @@ class ACE(Linear):
     ) -> tuple[jax.Array, jax.Array]:
         """(atoms,) eV, and the basis functions (atoms, functions)."""
         own, other = graph.species[graph.centers], graph.species[graph.neighbors]
-        rows_at_once = max(_EDGES_AT_ONCE // other.shape[1], 1)
+        rows_at_once = rows_within(_EDGES_AT_ONCE, other.shape[1])
         sums = in_chunks(self._sum_edges, rows_at_once, own, other, graph.vectors)
         values = in_chunks(self.polynomials, _ATOMS_AT_ONCE, graph.sum_rows(sums))
         return (values * jnp.asarray(params["weights"])[graph.species]).sum(axis=1), values
@@ -104,7 +104,7 @@ class ACE(Linear):
         table = self.radial_coefficients.astype(vectors.dtype)
         pairs = len(self.elements) ** 2
         table = np.moveaxis(table, 2, 0).reshape(radial.WAVES, -1)
-        every = matmul(radial.waves(distances, self.cutoff), table).reshape(len(vectors), pairs, -1)
+        every = matmul(radial.waves(distances, self.cutoff), table).reshape(-1, pairs, radial.COUNT)
         is_own = (own * len(self.elements) + other)[:, None] == np.arange(pairs)
         x, y, z = (vectors[:, axis] / distances for axis in range(3))
         harmonics = sphere.harmonics(x, y, z, len(self.basis.radial_counts) - 1)
