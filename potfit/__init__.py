@@ -59,7 +59,7 @@ _HOMES = {
     "read": "potfit.data",
     "select": "potfit.analysis.selection",
 }
-_SUBPACKAGES = ("data", "export", "graph", "learn", "models", "plots", "train")
+_SUBPACKAGES = ("data", "export", "graph", "learn", "models", "plots", "train", "uncertainty")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The examples and the notebook, run as a user would run them."""
+"""The examples and the notebooks, run as a user would run them."""
 
 import re
 import subprocess
@@ -19,16 +19,39 @@ def run(name, *arguments):
     return process.stdout
 
 
-def test_the_notebook_fits_a_potential_that_relaxes_and_moves_molecules(tmp_path):
-    notebook = nbformat.read(ROOT / "notebooks" / "first_fit.ipynb", as_version=4)
+def run_notebook(name, last_cell=""):
+    """All that it shows as text. It must draw as many pictures as it is stored with."""
+
+    def outputs():
+        return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+    def pictures():
+        return sum("image/png" in output.get("data", {}) for output in outputs())
+
+    notebook = nbformat.read(ROOT / "notebooks" / name, as_version=4)
+    stored = pictures()
+    notebook.cells.append(nbformat.v4.new_code_cell(last_cell))
+    resources = {"metadata": {"path": ROOT / "notebooks"}}
+    NotebookClient(notebook, timeout=600, resources=resources).execute()
+    assert pictures() == stored > 0
+    return "".join(output.get("text") or output["data"]["text/plain"] for output in outputs())
+
+
+def test_a_notebook_tells_wrong_labels_from_a_gap_in_the_training_set():
+    text = run_notebook("force_errors.ipynb")
+    assert "uncertainty: [20, 75, 130]" in text and "Chosen: ['pyridine']" in text
+
+
+def test_a_notebook_takes_diamond_from_a_fit_to_dynamics():
+    text = run_notebook("fit_to_md.ipynb")
+    assert float(re.search(r"a = ([\d.]+) Å", text)[1]) == pytest.approx(3.63, abs=0.01)
+    assert "has a hole" in text and "Stopped at" in text and "pair_style" in text
+
+
+def test_a_notebook_fits_a_potential_that_relaxes_and_moves_molecules(tmp_path):
     saved = tmp_path / "potential.h5"
-    notebook.cells.append(nbformat.v4.new_code_cell(f"result.potential.save({str(saved)!r})"))
-    NotebookClient(
-        notebook, timeout=600, resources={"metadata": {"path": ROOT / "notebooks"}}
-    ).execute()
-    assert float(re.search(r"([\d.]+) Å", notebook.cells[-2].outputs[0].text)[1]) == pytest.approx(
-        1.41, abs=0.03
-    )
+    text = run_notebook("first_fit.ipynb", f"result.potential.save({str(saved)!r})")
+    assert float(re.search(r"methanol is ([\d.]+) Å", text)[1]) == pytest.approx(1.41, abs=0.03)
 
     lengths = run("ase_dynamics.py", saved)
     carbon, oxygen, drift = map(float, re.findall(r"([\d.]+) (?:Å|meV)", lengths))

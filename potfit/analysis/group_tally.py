@@ -74,7 +74,8 @@ class GroupTally:
             "rmse": math.sqrt(squares / count),
             **dict(zip(PERCENTILES, self._percentiles(group), strict=True)),
             "max": float(self._largest[group]),
-            "bias": signed / count,
+            # The forces of a frame add up to nothing, and so do their errors.
+            "bias": None if self._target == "forces" else signed / count,
             "relative": math.sqrt(squares / label_squares) if has_scale else None,
             "angle": angle / directed if directed else None,
             "count": int(count),

@@ -8,7 +8,6 @@ from potfit.train.folder import Folder
 from potfit.train.problem import Problem
 from potfit.train.progress import Progress
 from potfit.train.result import FitResult
-from potfit.train.settings import LEAST_SQUARES
 
 # Each takes these seconds of a fit of five minutes or more.
 _CALIBRATION_SECONDS, _REPORT_SECONDS, _FULL_LENGTH = 10.0, 15.0, 300.0
@@ -54,9 +53,7 @@ def write_report(folder: Folder, result: FitResult, problem: Problem, progress: 
 
 def _share(problem: Problem) -> float:
     """In proportion to the length, and less below a minute, where training needs every second."""
-    # Solving takes a fraction of the time that training would.
-    longest = 0.5 if problem.settings.optimizer == LEAST_SQUARES else 1.0
-    return min(problem.seconds / _FULL_LENGTH, longest) * min(problem.seconds / 60, 1.0)
+    return min(problem.seconds / _FULL_LENGTH, 1.0) * min(problem.seconds / 60, 1.0)
 
 
 def _calibration_seconds(problem: Problem) -> float:

@@ -75,7 +75,7 @@ def force_statistics(rows):
         "p90": np.percentile(sizes, 90),
         "p99": np.percentile(sizes, 99),
         "max": sizes.max(),
-        "bias": (forces - labels).mean(),
+        "bias": None,
         "relative": np.linalg.norm(forces - labels) / np.linalg.norm(labels),
         "angle": np.degrees(np.arccos((forces * labels).sum(axis=1) / lengths)).mean(),
         "count": sizes.size,

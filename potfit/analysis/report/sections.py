@@ -15,6 +15,7 @@ from potfit.analysis.report.figures import breakdown_keys, key_name
 from potfit.analysis.report.verdict import HEADLINES, judge, relative_force_error
 from potfit.analysis.table import Column, Table
 from potfit.data.display import dataset_facts, escape, html_facts
+from potfit.data.hints import counted
 from potfit.display import potential_facts
 from potfit.metrics import UNITS, in_thousandths
 from potfit.runtime import core_count
@@ -180,9 +181,8 @@ def speed(contents: Contents) -> str:
     if not facts:
         return ""
     device = jax.default_backend().upper()
-    facts["Measured on"] = (
-        f"{device}, with {core_count()} cores of {platform.machine()}, as busy as they were"
-    )
+    cores = counted(core_count(), "core")
+    facts["Measured on"] = f"{device}, with {cores} of {platform.machine()} and any other load"
     return html_facts(facts)
 
 
