@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/python examples/ase_dynamics.py run-demo/potential.h5
 
 test: .venv/installed-dev lammps
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ from potfit.models.description import describe, rebuild
 from potfit.models.ensemble import Ensemble, Shifted
 from potfit.models.protocol import check_model
 from potfit.predict import predict_atoms, predict_batch
-from potfit.runtime import precision
+from potfit.runtime import QuickJit, precision
 
 FORMAT_VERSION = 1
 _ATTACHED = "attachments/"
@@ -127,12 +127,12 @@ class Potential:
     def _predict_atoms(self) -> Callable[..., Any]:
         """`predict_atoms`, with a leading axis of members for an ensemble."""
         if isinstance(self.model, Ensemble):
-            return jax.jit(jax.vmap(partial(predict_atoms, Shifted(self.model.member)), (0, None)))
-        return jax.jit(partial(predict_atoms, self.model))
+            return QuickJit(jax.vmap(partial(predict_atoms, Shifted(self.model.member)), (0, None)))
+        return QuickJit(partial(predict_atoms, self.model))
 
     @cached_property
     def _predict_batch(self) -> Callable[..., Any]:
-        return jax.jit(partial(predict_batch, self.model))
+        return QuickJit(partial(predict_batch, self.model))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -6,8 +6,9 @@ import functools
 import hashlib
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.typing import DTypeLike
 _MOST_CPU_DEVICES = 4
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**26}
+_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False}
 
 
 @contextlib.contextmanager
@@ -31,6 +33,39 @@ def prepare_runtime() -> None:
     _keep_freed_memory()
     _use_cores_as_devices()
     _cache_compilations()
+
+
+def quick_compiler_options() -> dict[str, Any]:
+    """Options for the CPU with which XLA compiles in half the time, and runs as fast."""
+    return {"xla_backend_optimization_level": 1} | (_OLD_EMITTERS if _has_old_emitters() else {})
+
+
+class QuickJit:
+    """`jax.jit` with those options, for a function that nothing else traces.
+
+    jax is not started before the first call, so that its devices can still be chosen.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def jitted(self) -> Any:
+        on_cpu = jax.default_backend() == "cpu"
+        return jax.jit(self._function, compiler_options=quick_compiler_options() if on_cpu else {})
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.jitted(*arguments)
+
+
+@functools.cache
+def _has_old_emitters() -> bool:
+    """XLA drops such options without notice, and then refuses them."""
+    try:
+        jax.jit(lambda: None).lower().compile(_OLD_EMITTERS)
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 def _keep_freed_memory() -> None:

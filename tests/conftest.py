@@ -16,6 +16,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# These start first, or one worker would be left with them at the end.
+_SLOW_FILES = ("test_examples", "test_lammps", "test_processes", "test_network", "test_contract")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in _SLOW_FILES)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public reference data, named by POTFIT_DATA."""

@@ -43,6 +43,8 @@ class Polynomials:
         values = jnp.zeros((self.size, sums.shape[0]), sums.dtype)
         for functions, coefficients, factors in self.terms:
             products = coefficients.astype(sums.dtype)[:, None]
+            # jax mistakes int64 indices in float32 once it has seen them in float64.
+            functions, factors = functions.astype(np.int32), factors.astype(np.int32)
             for column in factors.T:
                 products = products * rows.at[column].get(mode="promise_in_bounds")
             values = values.at[functions].add(

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from potfit.data.hints import suggest
-
 FAST_MODELS = ("ace", "eam", "pair")
 NETWORKS = ("equivariant", "local")
 
@@ -29,7 +27,7 @@ def checked_name(name: str) -> str:
     names, parts = [part.strip() for part in name.split("+")], parts_of_name(name)
     for part in names:
         if part not in (*FAST_MODELS, *NETWORKS):
-            raise ValueError(f"there is no such model. {suggest(part, NETWORKS + FAST_MODELS)}")
+            raise ValueError(f"there is no such model. Choose {', '.join(NETWORKS + FAST_MODELS)}.")
     if len(names) > sum(map(bool, parts)):
         raise ValueError("a sum by name has one fast model and one network, as in eam+local")
     return "+".join(filter(None, parts))

@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from potfit.graph import Batch
 from potfit.graph.table import Shape
 from potfit.predict import Prediction
-from potfit.runtime import core_count, release_freed_memory
+from potfit.runtime import core_count, quick_compiler_options, release_freed_memory
 from potfit.train.objective import Objective
 from potfit.train.problem import Problem
 from potfit.train.state import Weights
@@ -34,7 +34,8 @@ class Programs:
     def __init__(self, problem: Problem, objective: Objective) -> None:
         self._problem, self._terms = problem, len(objective.names)
         self._alone = problem.layout.team.size == 1
-        self._on_cpu = problem.layout.devices[0].platform == "cpu"
+        on_cpu = problem.layout.devices[0].platform == "cpu"
+        self._options = quick_compiler_options() if on_cpu else None
         mesh = Mesh(np.array(problem.layout.devices), ("packs",))
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec("packs"))
@@ -117,10 +118,11 @@ class Programs:
         return batch if self._alone else jax.make_array_from_process_local_data(self._split, batch)
 
     def _compile(self, key: Key, lowered: Any) -> Any:
-        # On the CPU, level 1 compiles in two thirds of the time and runs as fast. The start runs
-        # once, so it is not worth optimizing at all.
-        options = {"xla_backend_optimization_level": int(key[0] != "start")}
-        compiled = lowered.compile(options if self._on_cpu else None)
+        options = self._options
+        if options and key[0] == "start":
+            # It runs once, so it is not worth optimizing at all.
+            options = options | {"xla_backend_optimization_level": 0}
+        compiled = lowered.compile(options)
         release_freed_memory()
         return compiled
 

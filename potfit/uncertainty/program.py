@@ -17,6 +17,7 @@ from potfit.models.ensemble import Ensemble, Shifted
 from potfit.models.sum import has_features
 from potfit.potential import Potential
 from potfit.predict import predict_atoms
+from potfit.runtime import QuickJit
 
 _SHELLS = 16
 _PROGRAMS: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakKeyDictionary()
@@ -29,7 +30,7 @@ def program_for(potential: Potential) -> Callable[..., Any]:
     if key not in _PROGRAMS:
         model = potential.model
         predict: Any = _predict_members if isinstance(model, Ensemble) else _predict_single
-        _PROGRAMS[key] = jax.jit(partial(predict, model))
+        _PROGRAMS[key] = QuickJit(partial(predict, model))
     return _PROGRAMS[key]
 
 

@@ -124,7 +124,7 @@ def files(tmp_path):
 
 
 def test_the_example_runs_at_constant_pressure(files, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["", *files])
+    monkeypatch.setattr(sys, "argv", ["", *files, "25"])
     try:
         runpy.run_path(str(EXAMPLES / "jax_md_dynamics.py"))
     finally:

@@ -223,7 +223,9 @@ def test_a_timed_run_keeps_its_budget_over_a_break_and_its_config_repeats_it(tmp
 
     clock = Clock()
     monkeypatch.setattr(run_module, "monotonic", lambda: clock.now)
-    settings = {"time": 100, "validation_steps": 10, "callbacks": [clock]}
+    # What follows the training takes no time on this clock.
+    monkeypatch.setattr("potfit.train.loop.closing_seconds", lambda *_: 0)
+    settings = {"time": 100, "validation_steps": 10, "callbacks": [clock], "report": False}
     begin(tmp_path, 5, **settings)
     clock.now += 5000
     timed = fit(out=tmp_path, **settings)

@@ -21,7 +21,7 @@ from potfit.graph import Graph
 from potfit.graph.edges import Edges
 from potfit.graph.table import Placement, tabulate
 from potfit.potential import Potential, load
-from potfit.runtime import precision
+from potfit.runtime import QuickJit, precision
 
 
 class RankEnergy:
@@ -31,7 +31,7 @@ class RankEnergy:
         self._potential = potential
         self._shape_for = Calculator(potential)._shape_for
         self._references = np.array(list(potential.reference_energies.values()))
-        self._slopes = jax.jit(jax.grad(self._energy, has_aux=True))
+        self._slopes = QuickJit(jax.grad(self._energy, has_aux=True))
         with precision(potential.dtype):
             self._params = jax.device_put(potential.params)
 

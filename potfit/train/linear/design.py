@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from potfit.graph.batch import Loader
-from potfit.runtime import precision
+from potfit.runtime import QuickJit, precision
 from potfit.train.linear.slopes import Slopes
 
 _EDGES_AT_ONCE = 512
@@ -41,7 +41,7 @@ class Design:
             axes = jnp.broadcast_to(jnp.eye(3)[:, None], (3, *vectors.shape))
             return values, jax.vmap(along, out_axes=1)(axes)
 
-        self._edge_functions = jax.jit(with_gradients)
+        self._edge_functions = QuickJit(with_gradients)
 
     def __call__(self, loader: Loader, first: int, stop: int) -> np.ndarray:
         """(weights, labels) for a run of frames.
