@@ -13,7 +13,8 @@ from potfit.train.settings import CUSTOM, LEAST_SQUARES, Settings
 from potfit.train.terms import resolve_terms
 
 _BATCH_ATOMS = 60
-_ACCURATE_SECONDS = 1800.0
+# One network only overfits in so long a time, however wide it is. The mean of several does better.
+_ACCURATE_SECONDS, _ACCURATE_MEMBERS, _ACCURATE_DECAY = 1800.0, 4, 0.003
 # For the network from scratch with SOAP, for a fit from a potential, and for all else.
 _NETWORK_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.01, 0.02
 
@@ -28,8 +29,12 @@ def settle(settings: Settings, extensions: Extensions) -> Settings:
         settings = settings.model_copy(update={"optimizer": LEAST_SQUARES})
     else:
         chosen |= _optimizer_choices(settings, extensions)
-    if settings.preset and not (settings.epochs or settings.steps):
-        chosen["time"] = _ACCURATE_SECONDS
+    if settings.preset:
+        chosen["ensemble"] = _ACCURATE_MEMBERS
+        if not (settings.epochs or settings.steps):
+            chosen["time"] = _ACCURATE_SECONDS
+        if "weight_decay" not in settings.model_fields_set and not extensions.has_own_rate:
+            settings = settings.model_copy(update={"weight_decay": _ACCURATE_DECAY})
     chosen["batch_atoms"] = _BATCH_ATOMS
     chosen = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
     loss = resolve_terms(settings.loss, extensions, squares=direct)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import numpy as np
+from ase.data import covalent_radii
 
 from potfit.data import Dataset
 from potfit.data.references import reference_energies
@@ -18,6 +19,7 @@ from potfit.train.settings import Settings
 _WORK_PER_SECOND = 250_000
 _DEFAULT_SECONDS = 300
 _SECONDS_PER_SHAPE = 60
+_LIGHT_BOND = 1.6  # Å
 
 
 def validation_fraction(given: float | None, frames: int) -> float:
@@ -38,19 +40,36 @@ def hold_out(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Datase
     return data[~held], data[held]
 
 
-def choose_cutoff(data: Dataset) -> float:
-    """5 Å; longer where bonds are long, and shorter where that would hold over 60 neighbors."""
+def choose_cutoff(data: Dataset, passes_messages: bool) -> float:
+    """5 Å; longer where bonds are long, and shorter where that would hold over 60 neighbors.
+
+    Single molecules get 4 Å if the model sees further along their bonds, since it then learns
+    them better.
+    """
     count = min(len(data), 40, max(int(5000 // data.atom_counts.mean()), 1))
     sample = data[np.linspace(0, len(data) - 1, count).astype(int)]
     edges = dataset_edges(sample, 6.0, np.float64)
     nearest = np.full(len(edges.neighbor_counts), 6.0)
     np.minimum.at(nearest, _centers(edges), _lengths(edges))
     bond = float(np.median(nearest[nearest < 6.0])) if (nearest < 6.0).any() else 4.0
+    if passes_messages and bond < _LIGHT_BOND and _are_single_molecules(sample, edges):
+        return 4.0
     cutoff = max(5.0, 1.85 * bond)
     lengths, allowed = np.sort(_lengths(edges)), 60 * len(nearest)
     if len(lengths) > allowed:
         cutoff = min(cutoff, max(lengths[allowed], 4.0, 1.6 * bond))
     return round(float(cutoff), 1)
+
+
+def _are_single_molecules(data: Dataset, edges: Edges) -> bool:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    centers, radii = _centers(edges), covalent_radii[data.numbers]
+    others = edges.neighbors + edges.first_atoms[data.frame_of_atom][centers]
+    bonded = _lengths(edges) < 1.35 * (radii[centers] + radii[others])
+    bonds = coo_array((np.ones(bonded.sum()), (centers[bonded], others[bonded])), (len(radii),) * 2)
+    return not data.pbc.any() and connected_components(bonds, directed=False)[0] == len(data)
 
 
 def energy_scale(loader: Loader) -> float:

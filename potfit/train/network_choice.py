@@ -31,6 +31,6 @@ def choose_network(settings: Settings, edges: Edges, seconds: float) -> dict[str
     return {
         "model": settings.model or ("local" if layers == 1 else "equivariant"),
         "layers": layers,
-        "channels": settings.channels or (64 if accurate else 32),
+        "channels": settings.channels or 32,
         "max_degree": settings.max_degree or (5 if np.median(neighbors) >= _DENSE else 3),
     }

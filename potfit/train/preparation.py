@@ -74,7 +74,8 @@ def prepare(
             "No label of the validation set counts in the loss, so it cannot select the weights. "
             "Give it labels of the kinds that are trained on, or set select_by."
         )
-    cutoff = settings.cutoff or defaults.choose_cutoff(train)
+    passes_messages = settings.model in (None, "equivariant") and settings.layers != 1
+    cutoff = settings.cutoff or defaults.choose_cutoff(train, passes_messages)
     settings = settings.model_copy(update={"validation_fraction": fraction, "cutoff": cutoff})
 
     references = _references(train, settings, extensions, stored)

@@ -42,7 +42,7 @@ class Settings(Section):
         None, "equivariant, local, ace, eam, pair, or a sum such as eam+local", "equivariant"
     )
     preset: Literal["accurate"] | None = _setting(
-        None, "accurate: a wider network, for 30 minutes unless a length is given", "accurate"
+        None, "accurate: an ensemble of four, for 30 minutes unless a length is given", "accurate"
     )
     cutoff: Positive | None = _setting(None, "radius of one layer in Å", "5.0")
     layers: Count | None = _setting(None, "layers of the network", "2")

@@ -2,10 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ase.build import molecule
 
 import potfit
 from potfit.graph.edges import dataset_edges
 from potfit.train.choices import settle
+from potfit.train.defaults import choose_cutoff
 from potfit.train.extensions import Extensions
 from potfit.train.network_choice import choose_network
 from potfit.train.settings import Settings
@@ -37,14 +39,25 @@ def test_the_network_suits_the_data_and_the_budget_unless_it_is_given(files, giv
     assert (chosen["model"], chosen["layers"], chosen["max_degree"]) == expected
 
 
+def test_only_single_molecules_get_the_short_cutoff():
+    molecules = potfit.read(MOLECULES)[:20]
+    pair = molecule("H2O") + molecule("H2O")
+    pair.positions[3:, 0] += 3
+    assert choose_cutoff(molecules, True) == 4 and choose_cutoff(molecules, False) == 5
+    assert choose_cutoff(potfit.read([molecules, potfit.read(pair)]), True) == 5
+
+
 @pytest.mark.parametrize(
-    ("given", "time", "channels"),
-    [({}, 1800, 64), ({"time": "1h"}, 3600, 64), ({"epochs": 5, "channels": 8}, None, 8)],
+    ("given", "expected"),
+    [
+        ({}, (1800, 4, 0.003)),
+        ({"time": "1h"}, (3600, 4, 0.003)),
+        ({"epochs": 5, "ensemble": 2, "weight_decay": 0}, (None, 2, 0)),
+    ],
 )
-def test_the_accurate_preset_gives_way_to_what_is_set(given, time, channels):
+def test_the_accurate_preset_gives_way_to_what_is_set(given, expected):
     settings = settle(Settings(preset="accurate", **given), Extensions())
-    edges = dataset_edges(potfit.read(MOLECULES), 5.0, np.float32)
-    assert (settings.time, choose_network(settings, edges, 1)["channels"]) == (time, channels)
+    assert (settings.time, settings.ensemble, settings.weight_decay) == expected
 
 
 def test_a_chosen_network_is_written_down_and_kept_when_the_run_is_extended(tmp_path):
