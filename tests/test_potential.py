@@ -44,11 +44,14 @@ def assert_same(loaded, potential):
     np.testing.assert_equal(loaded.__getstate__(), potential.__getstate__())
 
 
-def test_a_file_of_format_version_1_gives_the_results_that_it_gave_when_written():
-    calculator = potfit.Calculator(STORED / "potential_1.h5")
+@pytest.mark.parametrize("stem", ["potential_1", "fast_models_1"])
+def test_a_file_of_format_version_1_gives_the_results_that_it_gave_when_written(stem):
+    calculator = potfit.Calculator(STORED / f"{stem}.h5")
     calculator.calculate(skewed_crystal())
-    for name, value in json.loads((STORED / "potential_1.json").read_text()).items():
-        np.testing.assert_allclose(calculator.results[name], value, rtol=0, atol=1e-9)
+    for name, value in json.loads((STORED / f"{stem}.json").read_text()).items():
+        # The uncertainty is computed in float32.
+        share = 1e-4 if name == "force_uncertainty" else 0
+        np.testing.assert_allclose(calculator.results[name], value, rtol=share, atol=1e-9)
 
 
 def test_the_file_holds_only_numbers_and_json(path, potential):

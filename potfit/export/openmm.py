@@ -14,9 +14,9 @@ from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, potential_bytes, read_record, write_folder
 from potfit.export.force_field import ANGSTROM, ELECTRONVOLT, force_field_text
 from potfit.export.frames import in_standard_cell, trial_frames
+from potfit.export.pairs import is_pair_term
 from potfit.export.results import Results
 from potfit.graph.edges import species_of, unknown_element
-from potfit.models.pairwise import Pairwise
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential, as_potential
 
@@ -113,7 +113,7 @@ def to_openmm(potential: Potential | str | os.PathLike[str], out: str | os.PathL
     """
     potential = as_potential(potential)
     terms = plain_terms(potential.model, potential.params)
-    tabulated = all(isinstance(model, Pairwise) for model, _ in terms)
+    tabulated = all(is_pair_term(model) for model, _ in terms)
     frame = trial_frames(potential)[0]
     files: dict[str, str | bytes] = {}
     if tabulated:

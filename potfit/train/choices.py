@@ -9,7 +9,7 @@ from potfit.train.extensions import Extensions
 from potfit.train.linear.suitability import is_solved_directly, refuse_step_settings
 from potfit.train.model_names import FAST_MODELS, parts_of_name
 from potfit.train.optimizer import find_optimizer
-from potfit.train.settings import CUSTOM, LEAST_SQUARES, Settings
+from potfit.train.settings import CUSTOM, LEAST_SQUARES, POOLED_LOSS, Settings
 from potfit.train.terms import resolve_terms
 
 _BATCH_ATOMS = 60
@@ -26,7 +26,8 @@ def settle(settings: Settings, extensions: Extensions) -> Settings:
     chosen = _model_choices(settings, extensions, direct)
     if direct:
         refuse_step_settings(settings, extensions)
-        settings = settings.model_copy(update={"optimizer": LEAST_SQUARES})
+        pooled = {} if "select_by" in settings.model_fields_set else {"select_by": POOLED_LOSS}
+        settings = settings.model_copy(update={"optimizer": LEAST_SQUARES} | pooled)
     else:
         chosen |= _optimizer_choices(settings, extensions)
     if settings.preset:

@@ -18,7 +18,7 @@ from potfit.train.fast_models import build_fast_model, choose_fast_model
 from potfit.train.linear.solving import Data, solve
 from potfit.train.model_names import parts_of_name
 from potfit.train.network_choice import choose_network
-from potfit.train.settings import Settings
+from potfit.train.settings import POOLED_LOSS, Settings
 from potfit.train.terms import active_terms, resolve_terms
 
 # A network on top of a solved model has only that model's errors left to learn.
@@ -73,7 +73,7 @@ def _on_solved(linear: Built, network: Model, loaders: dict[str, Loader]) -> Bui
     terms = active_terms(terms, train.data.label_counts())
     free = np.array(list(references.origins.values())) == "least squares"
     free &= REFERENCES not in settings.frozen
-    by_loss = settings.model_copy(update={"select_by": "valid_loss", "select_direction": "min"})
+    by_loss = settings.model_copy(update={"select_by": POOLED_LOSS, "select_direction": "min"})
     solution = solve(model, None, Data([train], train, loaders.get("valid")), terms, free, by_loss)
     pairs = zip(references.energies.items(), solution.shifts.tolist(), strict=True)
     energies = {number: energy + shift for (number, energy), shift in pairs}

@@ -23,7 +23,7 @@ from potfit.train.inputs import Inputs, audit
 from potfit.train.layout import Layout
 from potfit.train.model_building import build_named_model
 from potfit.train.problem import PackedSet, Problem
-from potfit.train.settings import LEAST_SQUARES, Settings
+from potfit.train.settings import LEAST_SQUARES, POOLED_LOSS, Settings
 from potfit.train.survey import Survey
 from potfit.train.terms import active_terms, has_weighted_label, weigh_groups, with_energy_weight
 
@@ -68,7 +68,7 @@ def prepare(
         name: sets[name] for name in ("valid", "test") if len(sets.get(name, ()))
     }
     _require_validation(settings, extensions, "valid" in sets)
-    by_loss = "valid" in sets and settings.select_by in ("valid_loss", "loss")
+    by_loss = "valid" in sets and settings.select_by in ("valid_loss", "loss", POOLED_LOSS)
     if by_loss and not has_weighted_label(sets["valid"], labelled).any():
         raise PotfitError(
             "No label of the validation set counts in the loss, so it cannot select the weights. "
@@ -135,7 +135,7 @@ def _require_validation(settings: Settings, extensions: Extensions, present: boo
         "patience": settings.patience,
         "plateau": settings.plateau,
         "metrics": extensions.metrics,
-        "select_by": settings.select_by != "valid_loss",
+        "select_by": settings.select_by not in ("valid_loss", POOLED_LOSS),
     }
     for name, is_set in needs.items():
         if is_set and not present:

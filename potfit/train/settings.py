@@ -25,6 +25,8 @@ from potfit.train.sections import (
 
 # The optimizer of linear models.
 LEAST_SQUARES = "least_squares"
+# The column that picks its regularisation by default.
+POOLED_LOSS = "valid_pooled_loss"
 # Each of these says how long to train. One given later replaces all that were given before.
 LENGTH_SETTINGS = ("epochs", "time", "steps", "pace")
 # Marks a setting whose value is a Python object.

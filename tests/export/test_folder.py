@@ -99,3 +99,14 @@ def test_the_standard_cell_keeps_all_distances(seed, pbc):
     np.testing.assert_allclose(after, before, atol=1e-9)
     tilts = standard.cell.array / standard.cell.array.diagonal() - np.eye(3)
     assert not np.triu(tilts).any() and np.abs(tilts).max() <= 0.5 + 1e-12
+
+
+def test_a_pair_model_with_further_terms_of_its_own_is_not_taken_for_its_table(tmp_path):
+    class WithField(potfit.models.LennardJones):
+        def __call__(self, params, graph):
+            return super().__call__(params, graph) + graph.sum_edges(graph.distances) ** 2
+
+    potential = potfit.Potential(WithField((6, 8)), potential_of("lennard_jones").params)
+    for export in (potfit.export.to_lammps, potfit.export.to_openmm):
+        with pytest.raises(potfit.PotfitError, match="a model of your own"):
+            export(potential, tmp_path)

@@ -100,7 +100,7 @@ def test_a_spline_finds_the_lennard_jones_curve_and_repels_inside_the_data(pair_
 
 def test_the_kept_regularisation_has_the_best_score_and_the_saved_file_its_errors(pair_fit):
     result, out = pair_fit
-    best = min(result.history, key=lambda row: row["valid_loss"])
+    best = min(result.history, key=lambda row: row["valid_pooled_loss"])
     assert len({row["regularisation"] for row in result.history}) > 10
     assert result.potential.metadata["step"] == best["step"]
     for target, errors in potfit.evaluate(out, argon.VALID).items():

@@ -9,10 +9,10 @@ from ase.data import chemical_symbols
 from potfit.export.lammps.route import Route
 from potfit.export.lammps.table import constants_text, table_name, table_text
 from potfit.export.pace import pace_text
+from potfit.export.pairs import is_pair_term
 from potfit.export.setfl import setfl_text
 from potfit.models.ace import ACE
 from potfit.models.eam import EAM
-from potfit.models.pairwise import Pairwise
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
 
@@ -30,14 +30,14 @@ class _Style(NamedTuple):
 def is_native(potential: Potential) -> bool:
     """Whether LAMMPS has a pair style for each of its terms."""
     terms = plain_terms(potential.model, potential.params)
-    return all(isinstance(model, Pairwise) or type(model) in (EAM, ACE) for model, _ in terms)
+    return all(is_pair_term(model) or type(model) in (EAM, ACE) for model, _ in terms)
 
 
 def native_route(potential: Potential, types: Sequence[int]) -> Route:
     """The route for a potential that `is_native`. `types` are the atomic numbers of the types."""
     potential = potential.astype("float64")
     terms = plain_terms(potential.model, potential.params)
-    pairs = [term for term in terms if isinstance(term[0], Pairwise)]
+    pairs = [term for term in terms if is_pair_term(term[0])]
     symbols = [chemical_symbols[number] for number in types]
     references = dict(potential.reference_energies)
     files: dict[str, str | bytes] = {}

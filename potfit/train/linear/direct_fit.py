@@ -17,6 +17,7 @@ from potfit.train.objective import Objective
 from potfit.train.problem import Problem
 from potfit.train.progress import Progress
 from potfit.train.records import Records
+from potfit.train.selection import score_of
 from potfit.train.state import TrainState, Weights
 from potfit.train.terms import has_weighted_label, weigh_groups
 
@@ -56,7 +57,9 @@ class DirectFit:
             {"step": step} | position | row for step, row in enumerate(solution.history, 1)
         ]
         state.step, state.best_step = len(state.history), solution.best + 1
-        state.selection.score = state.history[solution.best].get("valid_loss")
+        if valid is not None:
+            columns = state.history[solution.best]
+            state.selection.score = score_of(columns, problem.settings.select_by)
         for row in state.history:
             self.records.log(row)
         if valid is not None:

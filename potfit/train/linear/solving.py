@@ -18,7 +18,7 @@ from potfit.train.linear.ridge import STRENGTHS, NormalEquations
 from potfit.train.linear.rows import Equations
 from potfit.train.sections import Term
 from potfit.train.selection import score_of
-from potfit.train.settings import Settings
+from potfit.train.settings import POOLED_LOSS, Settings
 from potfit.train.terms import term_weights
 from potfit.train.validation import term_columns
 
@@ -129,6 +129,7 @@ def _validate(
     for index in range(len(changes)):
         counts, _, _, sums = np.transpose([totals[str(t.target)][:, index] for t in terms.values()])
         row = {"valid_loss": float(term_weights(terms, None) @ (sums / np.maximum(counts, 1)))}
+        row[POOLED_LOSS] = _pooled(sums, counts)
         row |= term_columns("valid", list(terms), sums, counts)
         for target, own in totals.items():
             name = {"energy": "energy_per_atom", "total_energy": "energy"}.get(target, target)
@@ -138,3 +139,12 @@ def _validate(
                 row[f"valid_{name}_rmse"] = (squares / count) ** 0.5
         columns.append(row)
     return columns
+
+
+def _pooled(sums: np.ndarray, counts: np.ndarray) -> float:
+    """The geometric mean of the terms, each weighted by the root of its count of labels.
+
+    A handful of energies would decide the loss itself, and with them their noise.
+    """
+    means = np.maximum(sums / np.maximum(counts, 1), np.finfo(float).tiny)
+    return float(np.exp(np.average(np.log(means), weights=np.sqrt(counts))))
