@@ -15,7 +15,7 @@ from potfit.archive import DAMAGE, read_archive, write_archive
 from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.models import Model
-from potfit.models.description import describe, rebuild
+from potfit.models.description import describe, rebuild, with_defaults
 from potfit.models.ensemble import Ensemble, Shifted
 from potfit.models.protocol import check_model
 from potfit.predict import predict_atoms, predict_batch
@@ -171,7 +171,7 @@ def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Potenti
         elif header["model"]["name"] == "ensemble" and not isinstance(model, Ensemble):
             model = Ensemble(model, header["model"]["fields"]["size"])
         check_model(model)
-        if describe(model) != header["model"]:
+        if describe(model) != with_defaults(header["model"]):
             raise PotfitError(
                 f"it was fitted with the model {header['model']}, not {describe(model)}. "
                 "Pass the same model."

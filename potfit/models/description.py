@@ -71,6 +71,16 @@ def rebuild(description: dict[str, Any]) -> Model:
     return _BUILT_IN[name](**{key: _frozen(value) for key, value in description["fields"].items()})
 
 
+def with_defaults(description: dict[str, Any]) -> dict[str, Any]:
+    """A stored description as `describe` gives it, with the fields that it leaves at a default."""
+    fields = description["fields"]
+    if description["name"] == "sum":
+        return description | {"fields": {"terms": list(map(with_defaults, fields["terms"]))}}
+    if description["name"] == "ensemble":
+        return description | {"fields": fields | {"member": with_defaults(fields["member"])}}
+    return description if has_custom_part(description) else describe(rebuild(description))
+
+
 def has_custom_part(description: dict[str, Any]) -> bool:
     """Whether a user's code is needed to rebuild the model."""
     if description["name"] == "sum":

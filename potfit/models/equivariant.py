@@ -14,6 +14,7 @@ from potfit.graph import Graph
 from potfit.models import features, sphere
 from potfit.models.chunks import fits_at_once, in_chunks, rows_within
 from potfit.models.features import dense, linear
+from potfit.models.lengths import Lengths, settle_lengths
 from potfit.models.matmul import matmul
 
 Weights = dict[str, jax.Array]
@@ -36,7 +37,7 @@ _STARTING_SPREADS = {
 class Equivariant:
     """Layers that sum over neighbors and multiply the sums on each atom.
 
-    An atom with no neighbor has no energy. `potfit.fit` fills in the last three fields from the
+    An atom with no neighbor has no energy. `potfit.fit` fills in the last four fields from the
     data, and adds `ZBL`.
 
     Attributes:
@@ -50,6 +51,8 @@ class Equivariant:
         typical_neighbors: The usual number of neighbors, which the sums are scaled by.
         energy_scale: eV, the usual size of the network's output.
         binding_energies: eV, for each element the usual energy of an atom that has neighbors.
+        closest: (elements, elements) Å. A pair that comes closer seems to stay within a tenth of
+            this distance, so that the network cannot outweigh a core there. By default none does.
     """
 
     elements: tuple[int, ...]
@@ -62,6 +65,7 @@ class Equivariant:
     typical_neighbors: float = 20.0
     energy_scale: float = 1.0
     binding_energies: tuple[float, ...] = ()
+    closest: Lengths = ()
 
     version: ClassVar[int] = 1
 
@@ -74,6 +78,8 @@ class Equivariant:
             )
         if len(self.binding_energies) not in (0, len(self.elements)):
             raise PotfitError("Equivariant needs one binding energy for each element, or none.")
+        if len(self.closest):
+            settle_lengths(self, "closest", 1.0, self.cutoff)
 
     def init(self, key: jax.Array) -> dict[str, Weights]:
         shapes = self._weight_shapes()
@@ -180,13 +186,14 @@ class Equivariant:
         rows, width = neighbors.shape
         x, y, z = (vectors.reshape(-1, 3)[:, axis] for axis in range(3))
         distances = jnp.sqrt(x * x + y * y + z * z)
-        scaled = jnp.minimum(distances / self.cutoff, 1)
+        other = one_hot[neighbors.ravel()]
+        own = jnp.repeat(one_hot[centers], width, axis=0)
+        scaled = jnp.minimum(self._held_apart(distances, own, other) / self.cutoff, 1)
         nearness = 1 - scaled * scaled
 
         frequencies = (np.pi * np.arange(1, self.radial_functions + 1)).astype(vectors.dtype)
         basis = jnp.sin(frequencies * scaled[:, None]) * (0.5 / scaled)[:, None]
-        other = one_hot[neighbors.ravel()]
-        pair = jnp.concatenate([jnp.repeat(one_hot[centers], width, axis=0), other], axis=1)
+        pair = jnp.concatenate([own, other], axis=1)
         gains = (1 + matmul(pair, weights["pair_gains"])) * (
             1 + matmul(other, weights["neighbor_gains"])
         )
@@ -201,6 +208,14 @@ class Equivariant:
             angular.reshape(-1, rows, width).transpose(1, 0, 2),
             (nearness**4).reshape(rows, width).sum(axis=1),
         )
+
+    def _held_apart(self, distances: jax.Array, own: jax.Array, other: jax.Array) -> jax.Array:
+        """The distances (edges,) as `closest` has them seem. The elements are one-hot."""
+        if not self.closest:
+            return distances
+        limits = (matmul(own, np.array(self.closest, distances.dtype)) * other).sum(axis=1)
+        depths = (limits - distances) / (0.1 * limits)
+        return jnp.where(depths > 0, limits * (1 - 0.1 * jnp.tanh(depths)), distances)
 
     def _convolve(
         self,

@@ -10,6 +10,7 @@ from ase.data import covalent_radii
 from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.models.equivariant import Equivariant
+from potfit.models.lengths import as_lengths
 from potfit.models.protocol import Model
 from potfit.models.sum import Sum
 from potfit.models.zbl import ZBL
@@ -27,19 +28,24 @@ def add_elements(
     Args:
         params: NumPy arrays, which may have a leading axis of ensemble members.
         elements: The model's atomic numbers, followed by the new ones.
-        core_ranges: (elements, elements) Å, used for the pairs with a new element.
+        core_ranges: (elements, elements) Å, used for the pairs with a new element. A network also
+            comes to see down to these, so that it can learn closer pairs than it knew.
     """
     count = len(model.elements)
-    if len(elements) == count:
-        return model, params
-    if isinstance(model, Sum):
+    if type(model) is Sum or (isinstance(model, Sum) and len(elements) > count):
         pairs = zip(model.terms, params, strict=True)
         grown = [add_elements(term, own, elements, core_ranges) for term, own in pairs]
         return Sum(tuple(term for term, _ in grown)), [own for _, own in grown]
+    closest = np.minimum(core_ranges, model.cutoff)
+    if isinstance(model, Equivariant) and model.closest:
+        closest[:count, :count] = np.minimum(closest[:count, :count], model.closest)
+        if len(elements) == count:
+            return dataclasses.replace(model, closest=as_lengths(closest)), params
+    if len(elements) == count:
+        return model, params
     if isinstance(model, ZBL):
-        ranges = np.minimum(core_ranges, model.cutoff)
-        ranges[:count, :count] = model.ranges
-        return ZBL(elements, model.cutoff, tuple(map(tuple, ranges.tolist()))), params
+        closest[:count, :count] = model.ranges
+        return ZBL(elements, model.cutoff, as_lengths(closest)), params
     if not isinstance(model, Equivariant):
         symbols = ", ".join(chemical_symbols[number] for number in elements[count:])
         raise PotfitError(
@@ -59,7 +65,10 @@ def add_elements(
     }
     binding = np.array(model.binding_energies or (0.0,) * count)[donors]
     return dataclasses.replace(
-        model, elements=elements, binding_energies=tuple(binding.tolist())
+        model,
+        elements=elements,
+        binding_energies=tuple(binding.tolist()),
+        closest=as_lengths(closest) if model.closest else (),
     ), params
 
 

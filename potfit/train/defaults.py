@@ -102,6 +102,7 @@ def build_network(settings: Settings, loader: Loader) -> Sum:
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
     binding = fit_per_element(data, data.energies - loader.baselines, {})
+    ranges = as_lengths(core_ranges(loader))
     network = Equivariant(
         data.elements,
         edges.cutoff,
@@ -112,8 +113,9 @@ def build_network(settings: Settings, loader: Loader) -> Sum:
         typical_neighbors=rounded(max(edges.neighbor_counts.mean(), 1.0)),
         energy_scale=rounded(energy_scale(loader)),
         binding_energies=tuple(round(binding[number], 2) + 0.0 for number in data.elements),
+        closest=ranges,
     )
-    return Sum((network, ZBL(data.elements, edges.cutoff, as_lengths(core_ranges(loader)))))
+    return Sum((network, ZBL(data.elements, edges.cutoff, ranges)))
 
 
 def planned_seconds(settings: Settings, epoch_work: float, epoch_steps: float) -> float:

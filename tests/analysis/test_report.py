@@ -185,3 +185,15 @@ def test_wrong_labels_spoil_the_verdict_and_a_failing_part_spares_the_rest(
 def test_a_report_cannot_replace_another_kind_of_file(tmp_path, potential, sets):
     with pytest.raises(potfit.PotfitError, match=r"End its name in \.html"):
         potfit.evaluate(potential, sets["valid"]).write_report(tmp_path / "potential.h5")
+
+
+@pytest.mark.parametrize(("steps", "headline"), [(20, "Not checked"), (100, "No problem found")])
+def test_a_few_steps_are_too_little_to_pass(tmp_path, potential, monkeypatch, steps, headline):
+    def check(potential, data, seconds):
+        return real(potential, data[0], steps=steps, temperature=20)
+
+    real = measuring.stability.check
+    monkeypatch.setattr(measuring.stability, "check", check)
+    monkeypatch.setattr(report, "draw", lambda contents: None)
+    potfit.evaluate(potential, argon.TRAIN).write_report(tmp_path / "report.html", seconds=30)
+    assert headline in Page(tmp_path / "report.html").sections["verdict"]

@@ -23,7 +23,7 @@ _NETWORK = {"channels": 4, "max_degree": 1, "message_degree": 1, "radial_functio
 _CORE = ZBL(ELEMENTS, 2.4, ((2.3, 2.4), (2.4, 2.2)))
 _PAIR, _EAM = PairSpline(ELEMENTS, 4.0, knots=8), EAM(ELEMENTS, 3.6, knots=8)
 _ACE = ACE(ELEMENTS, 3.4, basis_size=40, max_degree=2)
-_LOCAL = Equivariant(ELEMENTS, 3.2, layers=1, typical_neighbors=8, **_NETWORK)
+_LOCAL = Equivariant(ELEMENTS, 3.2, layers=1, typical_neighbors=8, closest=_CORE.ranges, **_NETWORK)
 _DEEP = Equivariant(ELEMENTS, 3.0, layers=2, typical_neighbors=8, energy_scale=5.0, **_NETWORK)
 MODELS = {
     "pair": Sum((_PAIR, _CORE)),

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -76,3 +78,16 @@ def test_the_network_tells_all_elements_apart():
         atoms.numbers[0] = number
         seen_by_a_neighbor.add(round(atoms.get_potential_energies()[1], 10))
     assert len(seen_by_a_neighbor) == 94
+
+
+def test_a_network_is_unchanged_outside_the_closest_distance_and_levels_off_inside():
+    free = Equivariant((6, 8), 3.5, layers=1, channels=4, max_degree=1, message_degree=1)
+    held = dataclasses.replace(free, closest=((1.3, 1.0), (1.0, 1.4)))
+    calculators = [potfit.Calculator(untrained(model)) for model in (free, held)]
+
+    def energy(calculator, distance):
+        return calculator.get_potential_energy(Atoms("CO", [[0, 0, 0], [distance, 0, 0]]))
+
+    for distance, seeming in [(1.2, 1.2), (1.0, 1.0), (0.95, 1 - 0.1 * np.tanh(0.5)), (0.2, 0.9)]:
+        expected = energy(calculators[0], seeming)
+        assert energy(calculators[1], distance) == pytest.approx(expected, rel=1e-5)

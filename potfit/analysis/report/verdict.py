@@ -22,6 +22,8 @@ _LARGE_SHARE, _USELESS_SHARE = 0.25, 0.7
 # Of the force RMSE of one set to that of another.
 _LARGE_GAP = 2.5
 _FEWEST_FRAMES_FOR_OUTLIERS = 40
+# Of all runs together.
+_FEWEST_STEPS = 200
 
 
 class Reason(NamedTuple):
@@ -51,7 +53,11 @@ def _of_stability(contents: Contents) -> Iterator[Reason]:
     if stability is None or stability.verdict == "unchecked":
         yield Reason("note", "Low errors alone do not show that molecular dynamics will hold.")
     elif stability.verdict == "stable":
-        yield from (Reason("passed", text) for text in stability.reasons)
+        steps = sum(run.times[-1] / run.timestep for run in stability.runs)
+        level = "passed" if steps >= _FEWEST_STEPS and stability.squeezes else "note"
+        yield from (Reason(level, text) for text in stability.reasons)
+        if level == "note":
+            yield Reason("note", "That is too little to show that molecular dynamics will hold.")
     else:
         yield from (Reason(f.level, f.message) for f in stability.findings if f.level != "note")
 
