@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 _MOST_CPU_DEVICES = 4
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**26}
-_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False}
+_OLD_EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
 
 
 @contextlib.contextmanager

@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +12,10 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 _CACHE = tempfile.TemporaryDirectory()
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _CACHE.name)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+# Most of the time goes to compiling, which these shorten. XLA aborts on a flag that it lacks.
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    _FLAGS = "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false"
+    os.environ.setdefault("XLA_FLAGS", _FLAGS)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

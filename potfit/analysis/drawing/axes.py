@@ -63,7 +63,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], **options: Any) -> 
     """A legend of the artists that have a label."""
     if named := [(artist, label) for artist, label in entries if label]:
         # matplotlib hides labels that start with an underscore, so they are set afterwards.
-        options = {"frameon": False, "fontsize": "small"} | options
+        options = {"frameon": False, "fontsize": "small", **options}
         legend = ax.legend([artist for artist, _ in named], ["x"] * len(named), **options)
         for text, (_, label) in zip(legend.get_texts(), named, strict=True):
             text.set_text(label)

@@ -150,7 +150,7 @@ def uncertainty(errors: Evaluations, per: str = "frame", *, ax: Axes | None = No
         logarithmic(ax, which, *limits)
     if min(map(np.ptp, both)) > 0:
         ranks = [np.argsort(np.argsort(axis)) for axis in both]
-        annotate(ax, [f"Rank correlation {np.corrcoef(*ranks)[0, 1]:.2f}"])
+        annotate(ax, [f"Rank correlation {np.corrcoef(ranks[0], ranks[1])[0, 1]:.2f}"])
     ax.set(xlim=limits, xlabel=f"Force uncertainty of the {per} (meV/Å)")
     ax.set(ylim=limits, ylabel=f"Force RMSE of the {per} (meV/Å)")
     return ax
