@@ -59,7 +59,17 @@ _HOMES = {
     "read": "potfit.data",
     "select": "potfit.analysis.selection",
 }
-_SUBPACKAGES = ("data", "export", "graph", "learn", "models", "plots", "train", "uncertainty")
+_SUBPACKAGES = (
+    "data",
+    "export",
+    "graph",
+    "learn",
+    "models",
+    "plots",
+    "thermo",
+    "train",
+    "uncertainty",
+)
 
 
 def __getattr__(name: str) -> Any:

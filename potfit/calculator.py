@@ -10,11 +10,13 @@ import jax
 import numpy as np
 from ase import Atoms
 
+from potfit.data.elements import NAME_FIELD
 from potfit.data.lattice import COINCIDENCE
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import Edges, frame_edges, species_of, unknown_element
 from potfit.graph.shapes import best_width, shape_work
 from potfit.graph.table import Placement, Shape, extra_rows, tabulate
+from potfit.models.beads import require_beads
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
@@ -112,9 +114,10 @@ class Calculator(ase_calculator.Calculator):
         species, by_member, uncertainty = self._predict(atoms)
         energies, forces, strain_slopes = (array.mean(axis=0) for array in by_member)
         if not (np.isfinite(energies).all() and np.isfinite(forces).all()):
+            bonds = ", and for bonds that are far too long" * bool(self.potential.topology)
             raise PotfitError(
                 "The potential gave an energy or force that is not finite. Check the structure "
-                "for atoms that are far too close."
+                f"for atoms that are far too close{bonds}."
             )
         if uncertainty is not None and uncertainty.max() > (self.max_uncertainty or math.inf):
             raise _too_uncertain(atoms, uncertainty, self.max_uncertainty or math.inf)
@@ -141,6 +144,8 @@ class Calculator(ase_calculator.Calculator):
     def _predict(self, atoms: Atoms) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
         """The species, the results of `predict_atoms` by member, and perhaps the uncertainty."""
         potential, estimator = self.potential, self._estimator
+        names = atoms.arrays.get(NAME_FIELD)
+        require_beads(potential.topology, atoms.numbers, names, "The structure")
         species = species_of(atoms.numbers, potential.elements)
         if (species < 0).any():
             atom = int(species.argmin())

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 
 from potfit.data.display import listed
-from potfit.data.elements import chemical_symbols
 from potfit.data.hints import counted
 from potfit.models.description import describe
+from potfit.models.topology import name_of
 
 if TYPE_CHECKING:
     from potfit.potential import Potential
@@ -20,13 +20,14 @@ def potential_facts(potential: "Potential") -> dict[str, str]:
     frames = data.get("frames") if isinstance(data, dict) else None
     origin = [counted(frames, "frame")] if isinstance(frames, int) else []
     origin += [f"the weights of step {step:,}"] if isinstance(step, int) and step else []
+    names = {number: name_of(number, potential.topology) for number in potential.elements}
     return {
         "Model": _model_name(describe(potential.model)),
-        "Elements": " ".join(chemical_symbols[number] for number in potential.elements),
+        "Beads" if potential.topology else "Elements": " ".join(names.values()),
         "Cutoff": f"{potential.cutoff:g} Å",
         "Parameters": f"{count:,} in {potential.dtype}",
         "Reference energies": listed(
-            f"{chemical_symbols[number]} {energy:.4f} eV"
+            f"{names[number]} {energy:.4f} eV"
             for number, energy in potential.reference_energies.items()
         ),
         "Fit": ", ".join(origin),
@@ -35,7 +36,7 @@ def potential_facts(potential: "Potential") -> dict[str, str]:
 
 def _model_name(description: dict[str, Any]) -> str:
     name, fields = description["name"], description["fields"]
-    if name == "sum":
+    if name in ("sum", "beads"):
         return " + ".join(map(_model_name, fields["terms"]))
     if name == "ensemble":
         return f"ensemble of {fields['size']}: {_model_name(fields['member'])}"

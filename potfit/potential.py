@@ -12,12 +12,13 @@ import numpy as np
 
 import potfit
 from potfit.archive import DAMAGE, read_archive, write_archive
-from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.models import Model
+from potfit.models.beads import topology_of
 from potfit.models.description import describe, rebuild, with_defaults
 from potfit.models.ensemble import Ensemble, Shifted
 from potfit.models.protocol import check_model
+from potfit.models.topology import Topology, name_of
 from potfit.predict import predict_atoms, predict_batch
 from potfit.runtime import QuickJit, precision
 
@@ -71,6 +72,11 @@ class Potential:
     def cutoff(self) -> float:
         """Å."""
         return float(self.model.cutoff)
+
+    @property
+    def topology(self) -> Topology | None:
+        """That of its beads, or None for a potential of atoms."""
+        return topology_of(self.model)
 
     @property
     def members(self) -> list["Potential"]:
@@ -138,7 +144,7 @@ class Potential:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def __repr__(self) -> str:
-        symbols = " ".join(chemical_symbols[number] for number in self.elements)
+        symbols = " ".join(name_of(number, self.topology) for number in self.elements)
         count = sum(leaf.size for leaf in jax.tree.leaves(self.params))
         size = f"{count:,} {self.dtype} parameters"
         if isinstance(self.model, Ensemble):

@@ -15,6 +15,7 @@ from potfit.exceptions import PotfitError
 from potfit.graph.edges import dataset_edges, dataset_species
 from potfit.graph.packing import shuffled
 from potfit.graph.shapes import frame_work
+from potfit.models.beads import require_bead_frames
 from potfit.potential import Potential, as_potential
 from potfit.uncertainty.estimator import (
     GROUP,
@@ -58,7 +59,7 @@ def calibrate(
         raise PotfitError(f"seconds must be zero or more, not {seconds}.")
     potential, train = as_potential(potential), read(train)
     if valid is None:
-        train, valid = _set_aside(train, potential._attached(_VALIDATION).get("digests"))
+        train, valid = split_as_fitted(potential, train)
     else:
         valid = read(valid)
         if seconds is None:
@@ -68,6 +69,7 @@ def calibrate(
     if not len(train):
         raise PotfitError("There are no training frames besides the validation frames. Give them.")
     for data in (train, valid):
+        require_bead_frames(potential.topology, data)
         dataset_species(data, potential.elements)
 
     allowed = math.inf if seconds is None else seconds
@@ -92,6 +94,11 @@ def calibrate(
     if seconds is None:
         raise PotfitError(obstacle)
     return potential
+
+
+def split_as_fitted(potential: Potential, data: Dataset) -> tuple[Dataset, Dataset]:
+    """The frames that the potential's fit did not validate on, and those that it did."""
+    return _set_aside(data, potential._attached(_VALIDATION).get("digests"))
 
 
 def _fit_estimator(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.data.elements import chemical_symbols
+from potfit.data.elements import type_names
 from potfit.data.hints import suggest
 from potfit.data.paths import natural_order
 from potfit.exceptions import PotfitError
@@ -58,7 +58,7 @@ def group_by(data: Dataset, key: str, in_ranges: bool = True) -> Grouping:
     if key == "target":
         return Grouping([Group((), None)], np.zeros(len(data), int), False)
     if key == "element":
-        groups = [Group((number,), chemical_symbols[number]) for number in data.elements]
+        groups = [Group((number,), name) for number, name in type_names(data).items()]
         return Grouping(groups, np.searchsorted(data.elements, data.numbers), True)
     if key == "force":
         names = [f"{low:g} to {high:g} eV/Å" for low, high in itertools.pairwise(_FORCE_EDGES)]

@@ -19,6 +19,7 @@ from potfit.graph.packing import plan_batches
 from potfit.graph.shapes import frame_work, group_frames
 from potfit.graph.table import Shape
 from potfit.metrics import atoms_of, predictions
+from potfit.models.beads import require_bead_frames
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
@@ -116,6 +117,7 @@ class BatchPredictor:
 
     def _loader(self, data: Dataset) -> Loader:
         potential = self.potential
+        require_bead_frames(potential.topology, data)
         references = list(potential.reference_energies.values())
         return Loader(data, potential.elements, potential.cutoff, references, potential.dtype)
 

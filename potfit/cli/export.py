@@ -29,7 +29,7 @@ def export(
         list[str] | None,
         Option(
             metavar="A B ...",
-            help="The element of each LAMMPS atom type. By default, all by atomic number.",
+            help="The element or bead of each LAMMPS atom type. By default, all by atomic number.",
         ),
     ] = None,
     verify: Annotated[
@@ -73,5 +73,5 @@ def export(
 def _atom_types(out: Path) -> str:
     from potfit.export.folder import read_record
 
-    symbols = read_record(out.expanduser())["elements"]
+    symbols = read_record(out.expanduser())["names"]
     return ", ".join(f"{index} {symbol}" for index, symbol in enumerate(symbols, 1))

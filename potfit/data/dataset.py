@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from potfit.data.elements import chemical_symbols
+from potfit.data.elements import chemical_symbols, type_names
 from potfit.data.hints import counted, spell_option
 from potfit.data.options import ReadOptions
 from potfit.exceptions import PotfitError
@@ -225,7 +225,7 @@ class Dataset:
         write(self, path)
 
     def __repr__(self) -> str:
-        symbols = " ".join(chemical_symbols[number] for number in self.elements)
+        symbols = " ".join(type_names(self).values())
         return f"<Dataset of {counted(len(self), 'frame')}: {symbols or 'no atoms'}>"
 
     def _repr_html_(self) -> str:

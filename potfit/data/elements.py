@@ -1,6 +1,7 @@
 """From the names and type numbers in files to atomic numbers."""
 
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
@@ -8,7 +9,12 @@ from ase.data import atomic_numbers, chemical_symbols
 from potfit.data.hints import spell_option
 from potfit.exceptions import PotfitError
 
+if TYPE_CHECKING:
+    from potfit.data.dataset import Dataset
+
 HEAVIEST = len(chemical_symbols) - 1
+# The per-atom field that holds the names of beads.
+NAME_FIELD = "bead"
 
 
 def atomic_number(element: str | int) -> int:
@@ -23,6 +29,16 @@ def atomic_number(element: str | int) -> int:
 def is_symbol(name: str) -> bool:
     """Whether a name is an element's symbol, in any letter case."""
     return atomic_numbers.get(name.capitalize(), 0) > 0
+
+
+def type_names(data: "Dataset") -> dict[int, str]:
+    """For each atomic number of a data set its symbol, or the one bead that it stands in for."""
+    names = {number: chemical_symbols[number] for number in data.elements}
+    column = data.atom_fields.get(NAME_FIELD)
+    if column is not None and all(own is not None and own.dtype.kind == "U" for own in column):
+        pairs = set(zip(data.numbers.tolist(), np.concatenate(column).tolist(), strict=True))
+        names |= pairs if len(pairs) == len(names) else ()
+    return names
 
 
 def numbers_of_types(

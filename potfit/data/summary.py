@@ -3,7 +3,7 @@
 import numpy as np
 
 from potfit.data.dataset import Dataset, Source
-from potfit.data.elements import chemical_symbols
+from potfit.data.elements import chemical_symbols, type_names
 from potfit.data.hints import counted
 from potfit.data.options import ReadOptions
 
@@ -65,7 +65,7 @@ def _describe_frames(dataset: Dataset) -> str:
     fewest, most = dataset.atom_counts.min(), dataset.atom_counts.max()
     sizes = counted(int(most), "atom") if fewest == most else f"{fewest} to {most} atoms"
     periodic = int(np.any(dataset.pbc, axis=1).sum())
-    symbols = " ".join(chemical_symbols[number] for number in dataset.elements)
+    symbols = " ".join(type_names(dataset).values())
     return (
         f"{counted(len(dataset), 'frame')} of {sizes} ({periodic:,} periodic); elements {symbols}"
     )

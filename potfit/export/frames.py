@@ -8,6 +8,7 @@ from ase import Atoms
 from ase.data import covalent_radii
 
 from potfit.data import Dataset
+from potfit.exceptions import PotfitError
 from potfit.potential import Potential
 
 _FRAMES = 3
@@ -50,6 +51,11 @@ def trial_frames(potential: Potential, elements: Collection[int] | None = None) 
     """
     wanted = set(potential.elements if elements is None else elements)
     frames = [frame for frame in _stored(potential) if wanted.issuperset(frame.numbers.tolist())]
+    if not frames and potential.topology and potential.topology.bonds:
+        raise PotfitError(
+            "The potential has bonds, but carries no structure with them. Make it with "
+            "thermo.make_priors, and export it for all of its beads."
+        )
     if wanted.difference(*(frame.numbers.tolist() for frame in frames)):
         frames.append(_made_up(sorted(wanted), potential.cutoff))
     for seed, frame in enumerate(frames):
@@ -85,7 +91,7 @@ def _made_up(elements: list[int], cutoff: float) -> Atoms:
 
 
 def in_standard_cell(atoms: Atoms, cutoff: float) -> Atoms:
-    """The structure, turned or mirrored into a reduced lower triangular cell.
+    """The structure, turned into a reduced lower triangular cell.
 
     Open axes become periodic, with more than twice `cutoff` (Å) of vacuum.
     """
@@ -93,6 +99,8 @@ def in_standard_cell(atoms: Atoms, cutoff: float) -> Atoms:
     normals = np.linalg.svd(cell)[2][atoms.pbc.sum() :]
     heights = atoms.positions @ normals.T
     cell[~atoms.pbc] = normals * (np.ptp(heights, axis=0) + 2 * cutoff + 1)[:, None]
+    # A left-handed cell would come out as the mirror image, which dihedrals can tell.
+    cell[2] *= np.sign(np.linalg.det(cell))
     scaled = atoms.positions @ np.linalg.inv(cell)
     scaled += ~atoms.pbc * (1 - scaled.min(axis=0) - scaled.max(axis=0)) / 2
 

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from ase import Atoms
 
+from potfit.data.elements import NAME_FIELD
 from potfit.exceptions import PotfitError
 from potfit.export.neighbor_list import FAILED, NeighborList, allocate, apply, as_matrix
 from potfit.export.neighbor_table import table_graph
 from potfit.graph.edges import frame_edges, species_of, unknown_element
+from potfit.models.beads import require_beads
 from potfit.potential import Potential, as_potential
 
 
@@ -53,6 +55,8 @@ class JaxMD:
             )
         if not len(atoms) or not 0 <= skin < np.inf:
             raise PotfitError("jax-md needs at least one atom, and a skin of 0 Å or more.")
+        names = atoms.arrays.get(NAME_FIELD)
+        require_beads(potential.topology, atoms.numbers, names, "The structure")
         species = species_of(atoms.numbers, potential.elements)
         if (species < 0).any():
             atom = int(species.argmin())

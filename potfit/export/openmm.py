@@ -14,9 +14,10 @@ from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, potential_bytes, read_record, write_folder
 from potfit.export.force_field import ANGSTROM, ELECTRONVOLT, force_field_text
 from potfit.export.frames import in_standard_cell, trial_frames
-from potfit.export.pairs import is_pair_term
 from potfit.export.results import Results
 from potfit.graph.edges import species_of, unknown_element
+from potfit.models.beads import refuse_beads
+from potfit.models.pairwise import is_pair_term
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential, as_potential
 
@@ -54,6 +55,7 @@ def add_to_openmm(potential: Potential | str | os.PathLike[str], system: Any, to
     """
     openmm = _import_openmm()
     potential, atoms = as_potential(potential), list(topology.atoms())
+    refuse_beads(potential.model, "The route to OpenMM", "It runs in LAMMPS, ASE and jax-md.")
     for atom in atoms:
         if atom.element is None:
             raise PotfitError(f"Atom {atom.index} of the topology has no element. Give it one.")
@@ -112,6 +114,7 @@ def to_openmm(potential: Potential | str | os.PathLike[str], out: str | os.PathL
     `add_to_openmm`.
     """
     potential = as_potential(potential)
+    refuse_beads(potential.model, "The route to OpenMM", "It runs in LAMMPS, ASE and jax-md.")
     terms = plain_terms(potential.model, potential.params)
     tabulated = all(is_pair_term(model) for model, _ in terms)
     frame = trial_frames(potential)[0]

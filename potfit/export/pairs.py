@@ -8,18 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from potfit.exceptions import PotfitError
-from potfit.models.pairwise import Pairwise
 from potfit.runtime import precision
 
 # Where tables begin, in Å. Two hydrogen atoms repel each other there with about 40 eV.
 CLOSEST = 0.2
 
 PairFunction = Callable[[int, int, np.ndarray], tuple[np.ndarray, np.ndarray]]
-
-
-def is_pair_term(model: Any) -> bool:
-    """Whether its pair function is all there is to it, which a subclass may have changed."""
-    return isinstance(model, Pairwise) and type(model).__call__ is Pairwise.__call__
 
 
 def pair_function(terms: Sequence[tuple[Any, Any]]) -> PairFunction:

@@ -15,6 +15,7 @@ from potfit.export.folder import read_record, write_folder
 from potfit.export.neighbor_table import in_rows, table_graph
 from potfit.export.results import Results
 from potfit.graph.edges import frame_edges, species_of
+from potfit.models.beads import refuse_beads
 from potfit.potential import Potential, as_potential
 from potfit.predict import predict_atoms
 from potfit.runtime import precision, prepare_runtime
@@ -40,6 +41,7 @@ def to_stablehlo(
     Its `export.json` describes the arguments and results.
     """
     potential = as_potential(potential)
+    refuse_beads(potential.model, "The route to StableHLO", "It runs in LAMMPS, ASE and jax-md.")
     lookup = species_of(np.arange(len(chemical_symbols)), potential.elements)
 
     @jax.jit

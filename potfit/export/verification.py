@@ -77,7 +77,7 @@ def verify(
     frames = trial_frames(potential, elements)
     if record["code"] == "lammps":
         name = f"LAMMPS on {counted(ranks, 'rank')}"
-        results = lammps_results(folder, frames, ranks, lmp)
+        results = lammps_results(folder, frames, ranks, lmp, potential.topology)
     elif record["code"] == "openmm":
         if record["tabulated"]:
             frames = [openmm_frame(frame, potential.cutoff) for frame in frames]

@@ -9,6 +9,8 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.models.ace import ACE
+from potfit.models.beads import BeadModel
+from potfit.models.bonded import Bonded
 from potfit.models.eam import EAM
 from potfit.models.ensemble import Ensemble
 from potfit.models.equivariant import Equivariant
@@ -16,20 +18,26 @@ from potfit.models.lennard_jones import LennardJones
 from potfit.models.morse import Morse
 from potfit.models.pair_spline import PairSpline
 from potfit.models.protocol import Model
+from potfit.models.repulsion import Repulsion
 from potfit.models.sum import Sum
+from potfit.models.topology import Topology
 from potfit.models.zbl import ZBL
 
 _BUILT_IN: dict[str, Any] = {
     "ace": ACE,
+    "beads": BeadModel,
+    "bonded": Bonded,
     "eam": EAM,
     "ensemble": Ensemble,
     "equivariant": Equivariant,
     "lennard_jones": LennardJones,
     "morse": Morse,
     "pair_spline": PairSpline,
+    "repulsion": Repulsion,
     "sum": Sum,
     "zbl": ZBL,
 }
+_SUMS = ("sum", "beads")
 _NAMES = {kind: name for name, kind in _BUILT_IN.items()}
 
 
@@ -38,8 +46,8 @@ def describe(model: Model) -> dict[str, Any]:
     fields: dict[str, Any] = {"elements": model.elements, "cutoff": model.cutoff}
     if dataclasses.is_dataclass(model):
         fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
-    if type(model) is Sum:
-        fields = {"terms": [describe(term) for term in model.terms]}
+    if type(model) in (Sum, BeadModel):
+        fields["terms"] = list(map(describe, fields["terms"]))
     elif type(model) is Ensemble:
         fields = {"member": describe(model.member), "size": model.size}
     elif type(model) not in _NAMES:
@@ -66,16 +74,20 @@ def rebuild(description: dict[str, Any]) -> Model:
         )
     if name == "ensemble":
         return Ensemble(rebuild(description["fields"]["member"]), description["fields"]["size"])
-    if name == "sum":
-        return Sum(tuple(map(rebuild, description["fields"]["terms"])))
-    return _BUILT_IN[name](**{key: _frozen(value) for key, value in description["fields"].items()})
+    fields = {key: _frozen(value) for key, value in description["fields"].items()}
+    if name in _SUMS:
+        fields["terms"] = tuple(map(rebuild, fields["terms"]))
+    if "topology" in fields:
+        fields["topology"] = Topology(**fields["topology"])
+    return _BUILT_IN[name](**fields)
 
 
 def with_defaults(description: dict[str, Any]) -> dict[str, Any]:
     """A stored description as `describe` gives it, with the fields that it leaves at a default."""
     fields = description["fields"]
-    if description["name"] == "sum":
-        return description | {"fields": {"terms": list(map(with_defaults, fields["terms"]))}}
+    if description["name"] in _SUMS:
+        terms = list(map(with_defaults, fields["terms"]))
+        return description | {"fields": fields | {"terms": terms}}
     if description["name"] == "ensemble":
         return description | {"fields": fields | {"member": with_defaults(fields["member"])}}
     return description if has_custom_part(description) else describe(rebuild(description))
@@ -83,7 +95,7 @@ def with_defaults(description: dict[str, Any]) -> dict[str, Any]:
 
 def has_custom_part(description: dict[str, Any]) -> bool:
     """Whether a user's code is needed to rebuild the model."""
-    if description["name"] == "sum":
+    if description["name"] in _SUMS:
         return any(map(has_custom_part, description["fields"]["terms"]))
     return description["name"].startswith("custom ")
 
@@ -91,6 +103,8 @@ def has_custom_part(description: dict[str, Any]) -> bool:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         return value.tolist()
+    if isinstance(value, Topology):
+        return dataclasses.asdict(value)
     # Functions and other objects leave their name, which is the same in every process.
     return getattr(value, "__name__", type(value).__name__)
 

@@ -29,6 +29,11 @@ class Pairwise(abc.ABC):
         return graph.sum_edges(self.pair_energies(params, own, other, graph.distances)) / 2
 
 
+def is_pair_term(model: Any) -> bool:
+    """Whether its pair function is all there is to it, which a subclass may have changed."""
+    return isinstance(model, Pairwise) and type(model).__call__ is Pairwise.__call__
+
+
 def switch(distances: jax.Array, cutoff: float, onset: float) -> jax.Array:
     """From 1 at the share `onset` of the cutoff to 0 at the cutoff, with a continuous slope."""
     depth = jnp.clip((1 - (distances / cutoff) ** 2) / (1 - onset**2), 0, 1)

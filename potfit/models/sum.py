@@ -38,6 +38,10 @@ class Sum:
     def cutoff(self) -> float:
         return max(term.cutoff for term in self.terms)
 
+    @property
+    def shows_features(self) -> bool:
+        return any(map(has_features, self.terms))
+
     def init(self, key: jax.Array) -> list[Any]:
         return [term.init(jax.random.fold_in(key, index)) for index, term in enumerate(self.terms)]
 
@@ -61,7 +65,9 @@ class Sum:
         return sum(energies[1:], energies[0]), jnp.concatenate(features, axis=1)
 
     def _graph_for(self, term: Model, graph: Graph) -> Graph:
-        return graph if term.cutoff == self.cutoff else _within(graph, term.cutoff)
+        if term.cutoff == self.cutoff:
+            return graph
+        return only_edges(graph, graph.distances < term.cutoff, term.cutoff)
 
 
 class Featured(Model, Protocol):
@@ -75,16 +81,16 @@ def has_features(model: Model) -> TypeGuard[Featured]:
     """Whether `energies_and_features` gives this model's energies and at least one feature."""
     for kind in type(model).__mro__:
         if "energies_and_features" in vars(kind):
-            return not isinstance(model, Sum) or any(map(has_features, model.terms))
+            return getattr(model, "shows_features", True)
         # A subclass with energies of its own would inherit those of its parent with the features.
         if "__call__" in vars(kind):
             break
     return False
 
 
-def _within(graph: Graph, cutoff: float) -> Graph:
-    """The graph with its longer edges turned into padding."""
-    mask = graph.edge_mask & (graph.distances < cutoff)
+def only_edges(graph: Graph, kept: jax.Array, cutoff: float) -> Graph:
+    """The graph with all edges but `kept` (rows, width) turned into padding for this cutoff."""
+    mask = graph.edge_mask & kept
     padding = jnp.array([cutoff, 0, 0], graph.vectors.dtype)
     vectors = jnp.where(mask[..., None], graph.vectors, padding)
     return dataclasses.replace(graph, vectors=vectors, edge_mask=mask)

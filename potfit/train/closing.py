@@ -22,11 +22,11 @@ def closing_seconds(problem: Problem, has_folder: bool) -> float:
 def equip(potential: Potential, problem: Problem, warn: Callable[[str], None]) -> Potential:
     """The potential with frames to verify its exports on, and with its uncertainty."""
     potential = with_frames(potential, problem.train.data)
-    valid = problem.sets["valid"].loader.data if "valid" in problem.sets else None
+    valid = problem.given.get("valid")
     try:
         from potfit.analysis.calibration import calibrate
 
-        return calibrate(potential, problem.train.data, valid, _calibration_seconds(problem))
+        return calibrate(potential, problem.given["train"], valid, _calibration_seconds(problem))
     except Exception as error:
         warn(f"The uncertainty could not be calibrated, so the potential has none ({error}).")
         return potential
@@ -36,13 +36,12 @@ def write_report(folder: Folder, result: FitResult, problem: Problem, progress: 
     """Called once the potential is saved."""
     if not problem.settings.report:
         return
-    sets = {name: packed.loader.data for name, packed in problem.sets.items()}
     try:
         from potfit.analysis.report import write_fit_report
 
         write_fit_report(
-            folder.name / "report.html", result.potential, sets, result.history, result.settings,
-            _report_seconds(problem), progress.warnings, errors=result.errors,
+            folder.name / "report.html", result.potential, problem.given, result.history,
+            result.settings, _report_seconds(problem), progress.warnings, errors=result.errors,
         )  # fmt: skip
     except Exception as error:
         progress.warn(

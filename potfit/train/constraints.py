@@ -37,8 +37,8 @@ class Constraints:
         known = jax.tree.leaves(self._names)
         for setting in ("frozen", "bounds"):
             for pattern in getattr(settings, setting):
-                if not any(_matches(name, [pattern]) for name in known):
-                    hint = suggest(pattern, map(_without_indices, known))
+                if not any(matches(name, [pattern]) for name in known):
+                    hint = suggest(pattern, map(without_indices, known))
                     raise PotfitError(f"{setting}: no parameter is named {pattern!r}. {hint}")
         self.is_state = self._mask([_STATE])
         self.fixed = self._mask([_STATE, *settings.frozen])
@@ -82,7 +82,7 @@ class Constraints:
         return choose(self.is_state, params | {"model": own}, params)
 
     def _mask(self, patterns: Sequence[str]) -> Any:
-        return jax.tree.map(lambda name: _matches(name, patterns), self._names)
+        return jax.tree.map(lambda name: matches(name, patterns), self._names)
 
 
 def choose(mask: Any, where_true: Any, where_false: Any) -> Any:
@@ -90,18 +90,18 @@ def choose(mask: Any, where_true: Any, where_false: Any) -> Any:
     return jax.tree.map(lambda flag, a, b: a if flag else b, mask, where_true, where_false)
 
 
-def _matches(name: str, patterns: Sequence[str]) -> bool:
+def matches(name: str, patterns: Sequence[str]) -> bool:
     """A pattern names a parameter or a group. The index into a sum of models may be left out."""
     return any(
         fnmatchcase(form, pattern) or fnmatchcase(form, f"{pattern}.*")
-        for form in (name, _without_indices(name))
+        for form in (name, without_indices(name))
         for pattern in patterns
     )
 
 
-def _without_indices(name: str) -> str:
+def without_indices(name: str) -> str:
     head, dot, rest = name.partition(".")
-    return _without_indices(rest) if dot and head.isdigit() else name
+    return without_indices(rest) if dot and head.isdigit() else name
 
 
 def _alike(source: str, result: Any, params: Any) -> Any:

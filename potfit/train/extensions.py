@@ -25,6 +25,7 @@ class Extensions:
 
     model: Model | None = None
     start_from: Potential | None = None
+    priors: Potential | None = None
     optimizer: Any = None
     learning_rate: Callable[[int], Any] | None = None
     terms: Functions = dataclasses.field(default_factory=dict)
@@ -96,8 +97,9 @@ def separate(options: Mapping[str, Any]) -> tuple[Extensions, dict[str, Any]]:
     }
     if callable(settings.get("learning_rate")):
         objects["learning_rate"] = settings.pop("learning_rate")
-    if isinstance(settings.get("start_from"), Potential):
-        objects["start_from"], settings["start_from"] = settings["start_from"], CUSTOM + "potential"
+    for name in ("start_from", "priors"):
+        if isinstance(settings.get(name), Potential):
+            objects[name], settings[name] = settings[name], CUSTOM + "potential"
     if not isinstance(settings.get("optimizer", ""), str):
         objects["optimizer"], settings["optimizer"] = settings["optimizer"], CUSTOM + "optimizer"
     if not isinstance(settings.get("model", ""), str):

@@ -29,8 +29,8 @@ def fit(
         extend: Allow the run in `out` a greater length or more patience than it was given.
         verbose: Whether to print the choices, the progress and the errors.
         **settings: Those that `potfit template` lists, such as `epochs=50`, `time="5m"` or
-            `model="local"`. `model`, `optimizer`, `learning_rate` and `start_from` also take
-            objects. Only Python has `terms`, `targets`, `fields`, `penalties`, `metrics`,
+            `model="local"`. `model`, `optimizer`, `learning_rate`, `start_from` and `priors` also
+            take objects. Only Python has `terms`, `targets`, `fields`, `penalties`, `metrics`,
             `project`, `update_state` and `callbacks`. See docs/controls.md.
     """
     sources = {"train": train, "valid": valid, "test": test}

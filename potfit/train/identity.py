@@ -13,14 +13,16 @@ from potfit.archive import checksum
 from potfit.data import Dataset
 from potfit.data.dataset import ATOM_ARRAYS, FRAME_ARRAYS
 from potfit.models.description import describe
+from potfit.potential import Potential
 from potfit.train.extensions import Extensions
 from potfit.train.settings import LENGTH_SETTINGS, Settings
 
 # These may change between the parts of a run. They alter its result by rounding at most; the
-# reading options and the path of the starting potential are judged by what they lead to.
+# reading options and the paths of potentials are judged by what they lead to.
 FREE_SETTINGS = (
     "read",
     "start_from",
+    "priors",
     "ignore_faults",
     "micro_batches",
     "memory_limit",
@@ -53,14 +55,20 @@ def digest_data(data: Dataset, fields: Sequence[str]) -> dict[str, Any]:
     return {"frames": len(data), "parts": parts}
 
 
+def digest_potential(potential: Potential) -> str:
+    """A hash of its model and all its arrays."""
+    return checksum(json.dumps(describe(potential.model)), potential._arrays())
+
+
 def identify(wanted: Settings, extensions: Extensions, digests: dict[str, Any]) -> dict[str, Any]:
     """Plain values for a checkpoint. `digests` has one for each of the data sets."""
     objects: dict[str, Any] = {}
     if extensions.model is not None:
         objects["the model"] = describe(extensions.model)
     if (start := extensions.start_from) is not None:
-        description = json.dumps(describe(start.model))
-        objects["the potential to start from"] = checksum(description, start._arrays())
+        objects["the potential to start from"] = digest_potential(start)
+    if extensions.priors is not None:
+        objects["the potential of the priors"] = digest_potential(extensions.priors)
     identity = {
         "settings": wanted.model_dump(mode="json", include=wanted.model_fields_set),
         "data": digests,

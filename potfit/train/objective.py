@@ -14,6 +14,7 @@ from potfit.models.ensemble import Ensemble, Shifted
 from potfit.potential import Potential
 from potfit.predict import Prediction, predict_batch
 from potfit.train.fine_tuning import KEPT
+from potfit.train.priors import model_on_priors, params_on_priors
 from potfit.train.problem import Problem
 from potfit.train.sections import Term
 
@@ -87,10 +88,13 @@ class Objective:
         """The potential that gives the same total energies as these parameters."""
         model, own = self._problem.model, params["model"]
         shifts = np.asarray(params["shifts"], np.float64) * self._shift_units
+        starting, priors = self._problem.references.energies, self._extensions.priors
+        if priors is not None:
+            model, own = model_on_priors(model, priors), params_on_priors(own, priors, self.members)
+            starting = {z: energy + priors.reference_energies[z] for z, energy in starting.items()}
         if self.members > 1:
             model = Ensemble(model, self.members)
             own, shifts = {"model": own, "shifts": shifts - shifts.mean(0)}, shifts.mean(0)
-        starting = self._problem.references.energies
         references = dict(zip(starting, (shifts + list(starting.values())).tolist(), strict=True))
         return Potential(model, own, references, self._dtype, metadata or {})
 

@@ -22,6 +22,7 @@ from potfit.train.extensions import Extensions
 from potfit.train.inputs import Inputs, audit
 from potfit.train.layout import Layout
 from potfit.train.model_building import build_named_model
+from potfit.train.priors import bead_topology, exclude_pairs, less_priors, without_core
 from potfit.train.problem import PackedSet, Problem
 from potfit.train.settings import LEAST_SQUARES, POOLED_LOSS, Settings
 from potfit.train.survey import Survey
@@ -49,7 +50,7 @@ def prepare(
     if stream is not None and fraction is not None:
         stream, sets["valid"] = stream.hold_out(fraction, settings.seed)
     train = train if isinstance(train, Dataset) else (stream or train).sample()
-    if stored is None:
+    if stored is None and not bead_topology(extensions):
         audit(train, inputs.others.get("valid"), settings, warn)
 
     train = weigh_groups(train, settings)
@@ -78,6 +79,10 @@ def prepare(
     cutoff = settings.cutoff or defaults.choose_cutoff(train, passes_messages)
     settings = settings.model_copy(update={"validation_fraction": fraction, "cutoff": cutoff})
 
+    given, priors = sets, extensions.priors
+    if priors is not None:
+        sets = less_priors(given, priors)
+        train = sets["train"]
     references = _references(train, settings, extensions, stored)
     fields = [Field.find(train, name) for name in extensions.field_names]
     elements, energies = list(references.energies), list(references.energies.values())
@@ -85,6 +90,8 @@ def prepare(
         name: Loader(data, elements, cutoff, energies, str(settings.dtype), fields)
         for name, data in sets.items()
     }
+    if priors is not None:
+        exclude_pairs(loaders.values(), priors, extensions.model or settings.model)
     if not len(loaders["train"].edges.vectors):
         raise PotfitError(
             f"No two atoms of a training frame are within the cutoff of {cutoff} Å. "
@@ -107,6 +114,8 @@ def prepare(
     elif model is None:
         built = build_named_model(settings, loaders, references, seconds, scale)
         settings, model, params, references = built
+        if priors is not None:
+            model, params = without_core(model, params)
     elif REFERENCES not in settings.frozen and not direct:
         references = references_beside(model, settings.seed, loaders["train"], references)
     assert model is not None
@@ -118,7 +127,7 @@ def prepare(
     unlabelled = 0 if stream else int((~useful).sum())
     problem = Problem(
         settings, extensions, layout, model, params, references, unit, terms, fields, packed,
-        stream, unlabelled, settings.time or seconds,
+        given, stream, unlabelled, settings.time or seconds,
     )  # fmt: skip
     return (
         problem if direct else dataclasses.replace(problem, settings=_with_length(problem, scale))

@@ -46,6 +46,7 @@ class Problem:
         terms: The terms of the loss that have a weight and labels.
         fields: The further labels in the batches.
         sets: "train", and "valid" and "test" where there are any.
+        given: Their frames. With priors, the labels in `sets` are what those leave of these.
         stream: The training frames on disk, of which `sets` then has only a sample.
         unlabelled: The number of frames left out because they have no label that counts.
         seconds: The budget, or else a rough length of the fit that depends on no clock.
@@ -61,6 +62,7 @@ class Problem:
     terms: dict[str, Term]
     fields: list[Field]
     sets: dict[str, PackedSet]
+    given: dict[str, Dataset]
     stream: Survey | None
     unlabelled: int
     seconds: float

@@ -2,17 +2,18 @@
 
 import sys
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 
-from potfit.data.elements import chemical_symbols
 from potfit.data.hints import counted
 from potfit.graph.shapes import padding_share
 from potfit.graph.table import Shape
 from potfit.metrics import UNITS, in_thousandths
+from potfit.models.topology import name_of
 from potfit.train.folder import Folder
 from potfit.train.model_names import parts_of_name
+from potfit.train.priors import bead_topology
 from potfit.train.problem import Problem
 from potfit.train.quantities import duration
 from potfit.train.result import FitResult
@@ -70,7 +71,7 @@ class Progress:
         by_origin: dict[str, list[str]] = {}
         for number, energy in references.energies.items():
             origin = references.origins[number]
-            entry = f"{chemical_symbols[number]} {energy:.4f}"
+            entry = f"{name_of(number, bead_topology(problem.extensions))} {energy:.4f}"
             by_origin.setdefault(_ORIGINS.get(origin, origin), []).append(entry)
         model = [f"cutoff {settings.cutoff:g} Å", str(settings.dtype)]
         model.insert(
@@ -83,7 +84,9 @@ class Progress:
             model.append(f"up to {settings.basis_size} functions of {settings.body_order} bodies")
         if settings.pair_form or settings.knots:
             model.append(f"{settings.knots} knots" if settings.knots else str(settings.pair_form))
-        if any(parts_of_name(settings.model)) and not settings.start_from:
+        if settings.priors:
+            model.append("on fixed priors")
+        elif any(parts_of_name(settings.model)) and not settings.start_from:
             model.append("ZBL core")
         if settings.ensemble != 1:
             model.append(f"ensemble of {settings.ensemble}")
@@ -113,7 +116,11 @@ class Progress:
             unused = ", whatever the length" * bool(settings.epochs or settings.steps)
             lines["Training"] = f"least squares, in one pass{unused}"
         self.say("")
-        for name, text in lines.items():
+        self.describe(list(lines.items()))
+
+    def describe(self, lines: Sequence[tuple[str, str]]) -> None:
+        """Print texts under their headings."""
+        for name, text in lines:
             self.say(
                 textwrap.fill(text, 100, initial_indent=f"{name:<12}", subsequent_indent=" " * 12)
             )
@@ -124,7 +131,7 @@ class Progress:
             return
         now = self._clock()
         self._start = self._start or (state.step, now)
-        steps, silent = state.pace.steps, now - self._last_line > _LONGEST_SILENCE
+        steps, silent = state.pace.steps, self._is_silent()
         pace = (now - self._start[1]) / max(state.step - self._start[0], 1)
         if steps == ENDLESS:
             return
@@ -141,8 +148,11 @@ class Progress:
         if self._live and now - self._last_live > 0.5:
             print("\r" + status.ljust(self._live_width), end="", flush=True)
             self._live_width, self._last_live = max(len(status), self._live_width), now
-        elif now - self._last_line > _LONGEST_SILENCE and not self._live:
+        elif self._is_silent() and not self._live:
             self.say(status)
+
+    def _is_silent(self) -> bool:
+        return self._clock() - self._last_line > _LONGEST_SILENCE
 
     def count_frames(self, done: int, total: int) -> None:
         """Called while the equations of least squares are added up."""

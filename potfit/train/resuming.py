@@ -17,6 +17,10 @@ def resumed_settings(
     checkpoint: Checkpoint, identity: dict[str, Any], wanted: Settings, extend: bool, folder: Folder
 ) -> tuple[Settings, set[str]]:
     """The settings to go on with, and the names of those that extend the run."""
+    if "method" in checkpoint.problem:
+        raise PotfitError(
+            f"{folder.name} holds a run of {checkpoint.problem['method']}. Choose another folder."
+        )
     stored = Settings.model_validate(checkpoint.problem["settings"])
     found = differences(checkpoint.identity, identity, with_pace(stored, checkpoint.pace))
     others = found.keys() - set(EXTENDING_SETTINGS)

@@ -29,6 +29,7 @@ from potfit.train.loop import Loop
 from potfit.train.memory import Memory
 from potfit.train.objective import Objective
 from potfit.train.preparation import prepare
+from potfit.train.priors import model_on_priors, with_priors
 from potfit.train.problem import Problem
 from potfit.train.programs import Programs
 from potfit.train.progress import Progress
@@ -70,6 +71,7 @@ class Run(Iterator[Status]):
                 raise PotfitError("These settings are for fine-tuning. Pass start_from to fit.")
             start = load(wanted.start_from, model=extensions.model)
             extensions = dataclasses.replace(extensions, start_from=start)
+        extensions = with_priors(wanted, extensions)
         if out is None and (extend or wanted.tensorboard):
             raise PotfitError("extend and tensorboard need the folder of the run. Give out=.")
         self._settings, self._extensions = settle(wanted, extensions), extensions
@@ -189,6 +191,8 @@ class Run(Iterator[Status]):
         start, model, potential = self._extensions.start_from, self._extensions.model, None
         if start is not None and has_custom_part(checkpoint.problem["model"]):
             model = member_model(start)
+        if model is not None and self._extensions.priors is not None:
+            model = model_on_priors(model, self._extensions.priors)
         with contextlib.suppress(PotfitError):
             potential = load(folder.potential, model=model)
         if not self._team.gather_numbers(potential is not None).all() or potential is None:

@@ -65,6 +65,7 @@ class Settings(Section):
     dtype: Literal["float32", "float64"] | None = _setting(None, "float32 or float64", "float32")
     ensemble: Count | None = _setting(None, "members, each with its own seed", "4")
     start_from: str | None = _setting(None, "a potential to fine-tune", "old/potential.h5")
+    priors: str | None = _setting(None, "a potential of beads, kept fixed under it", "priors.h5")
     reference_energies: dict[str | int, float] | None = _setting(
         None, "eV by element; others come from isolated atoms or least squares", "{H: -13.6}"
     )
@@ -162,7 +163,7 @@ class Settings(Section):
             raise ValueError("a bare number counts bytes; write a size such as 500MB or 2GB")
         return parse_size(value) if isinstance(value, str) else value
 
-    @pydantic.field_validator("start_from", mode="before")
+    @pydantic.field_validator("start_from", "priors", mode="before")
     @classmethod
     def _read_path(cls, value: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -12,6 +12,7 @@ from potfit.graph.edges import Edges, dataset_edges, dataset_species
 from potfit.graph.packing import Group, plan_batches
 from potfit.graph.shapes import frame_work, group_frames
 from potfit.graph.table import Placement, Shape, tabulate
+from potfit.models.beads import require_bead_frames
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
 from potfit.uncertainty.estimator import Readings, require_estimator
@@ -42,6 +43,7 @@ def read_in_parts(potential: Potential, data: Dataset) -> Iterator[tuple[np.ndar
     bounds = np.flatnonzero(np.diff(data.offsets[:-1] // _ATOMS_AT_ONCE)) + 1
     for frames in np.split(np.arange(len(data)), bounds) if len(data) else ():
         part = data[frames]
+        require_bead_frames(potential.topology, part)
         species = dataset_species(part, potential.elements)
         edges = dataset_edges(part, potential.cutoff, potential.dtype)
         most_shapes = min(1 + int(frame_work(edges).sum()) // _WORK_PER_SHAPE, 3)

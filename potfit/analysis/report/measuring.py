@@ -38,8 +38,11 @@ def measure(contents: Contents) -> None:
     if potential is not None and not contents.evaluations:
         with contents.attempt("Predicting", commands.report):
             _predict(contents, potential)
-    with contents.attempt("The audit", commands.audit):
-        _audit(contents)
+    # The audit and the check know what is usual for atoms, but not for beads.
+    of_atoms = potential is None or potential.topology is None
+    if of_atoms:
+        with contents.attempt("The audit", commands.audit):
+            _audit(contents)
     if potential is None:
         return
     # Timing a step takes a compilation of its own, which must not starve the check.
@@ -48,8 +51,12 @@ def measure(contents: Contents) -> None:
     if times_step:
         with contents.attempt("Timing a step", commands.report):
             _time_step(contents, potential)
-    with contents.attempt("The check of stability", commands.check):
-        _check(contents, potential)
+    if of_atoms:
+        with contents.attempt("The check of stability", commands.check):
+            _check(contents, potential)
+    else:
+        missing = "The audit and the check of stability are for atoms. Simulate beads instead."
+        contents.left_out.append((missing, "potfit.thermo.simulate(potential, state)"))
 
 
 def _predict(contents: Contents, potential: Potential) -> None:

@@ -70,7 +70,9 @@ def _of_errors(contents: Contents) -> Iterator[Reason]:
     if list(contents.sets) == ["training"]:
         yield Reason("doubt", "No frames were held out, so the errors on new ones are unknown.")
     for title in list(known)[:1]:
-        if (share := relative_force_error(contents, title) or 0) > _LARGE_SHARE:
+        if contents.potential is not None and contents.potential.topology is not None:
+            yield Reason("note", "Mapped forces are mostly noise, so their error stays large.")
+        elif (share := relative_force_error(contents, title) or 0) > _LARGE_SHARE:
             yield Reason(
                 "fault" if share > _USELESS_SHARE else "doubt",
                 f"The force error on the {title} frames is {share:.0%} of the forces themselves.",

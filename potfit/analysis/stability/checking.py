@@ -25,6 +25,7 @@ from potfit.data import Dataset, read
 from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import dataset_species
+from potfit.models.beads import refuse_beads
 from potfit.potential import Potential, as_potential
 
 # With less than this many seconds for each run, fewer frames are started from.
@@ -70,7 +71,9 @@ def check(
     if seconds is not None and not seconds >= 0:
         raise PotfitError(f"seconds must be zero or more, not {seconds}.")
 
-    probe = Probe(as_potential(potential), math.inf if seconds is None else seconds)
+    potential = as_potential(potential)
+    refuse_beads(potential.model, "This check", "Run it with potfit.thermo.simulate.")
+    probe = Probe(potential, math.inf if seconds is None else seconds)
     checker = _Checker(probe, read(data), frames)
     with checker.stage("Every scan and run", 1):
         checker.compile()

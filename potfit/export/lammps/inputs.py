@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_masses, chemical_symbols
 
 import potfit
+from potfit.export.lammps import molecules
+from potfit.models.topology import Topology, mass_of, name_of
 
 # A mass within this many daltons of an element's is taken for that element's.
 _SAME_MASS = 0.05
@@ -14,7 +15,7 @@ _SAME_MASS = 0.05
 EXAMPLE = """\
 # A short run. From this folder: lmp -in example.in
 units metal
-atom_style atomic
+atom_style {style}
 read_data example.data
 include potential.in
 
@@ -27,27 +28,28 @@ run 100
 """
 
 
-def potential_script(types: Sequence[int], commands: Sequence[str]) -> str:
+def potential_script(types: Sequence[int], commands: Sequence[str], beads: Topology | None) -> str:
     """potential.in, for the atomic numbers of the atom types and a route's commands."""
     lines = [
         f"# Written by potfit {potfit.__version__}. Include it after read_data, from this folder,",
-        f"# in metal units. The atom types are {_listing(types)}.",
+        f"# in metal units. The atom types are {_listing(types, beads)}.",
         "include checks.in",
         "",
-        "# The potential acts between bonded atoms too.",
-        "special_bonds lj/coul 1 1 1",
+        *molecules.special_bonds(beads),
         "",
         *commands,
         "",
         "# Set the masses of isotopes after this file.",
-        *(f"mass {index} {atomic_masses[number]}" for index, number in enumerate(types, 1)),
+        *(f"mass {index} {mass_of(number, beads)}" for index, number in enumerate(types, 1)),
     ]
     return "\n".join(lines) + "\n"
 
 
-def checks_script(types: Sequence[int], elements: Sequence[int]) -> str:
+def checks_script(types: Sequence[int], elements: Sequence[int], beads: Topology | None) -> str:
     """checks.in, which stops if the atom types are not `types`, as far as that shows."""
-    mend = f"The potential was exported for {_listing(types)}. Export it again with --elements."
+    mend = (
+        f"The potential was exported for {_listing(types, beads)}. Export it again with --elements."
+    )
     lines = [
         "# Stops unless the atom types are those of potential.in, by their number and masses.",
         *_stop_if(
@@ -57,19 +59,19 @@ def checks_script(types: Sequence[int], elements: Sequence[int]) -> str:
     for index, number in enumerate(types, 1):
         lines += ["", f"group potfit_type type {index}"]
         for other in elements:
-            if abs(atomic_masses[other] - atomic_masses[number]) > 2 * _SAME_MASS:
-                fault = f"atom type {index} has the mass of {chemical_symbols[other]}. {mend}"
-                lines += _stop_if(_has_mass(atomic_masses[other], _SAME_MASS), fault)
+            if abs(mass_of(other, beads) - mass_of(number, beads)) > 2 * _SAME_MASS:
+                fault = f"atom type {index} has the mass of {name_of(other, beads)}. {mend}"
+                lines += _stop_if(_has_mass(mass_of(other, beads), _SAME_MASS), fault)
         # A mass that was never set reads as next to nothing.
-        changed = f"({_has_mass(150.5, 150)})&&!({_has_mass(atomic_masses[number], _SAME_MASS)})"
-        warning = (
-            f"atom type {index} gets the mass of {chemical_symbols[number]} instead of its own"
-        )
+        changed = f"({_has_mass(150.5, 150)})&&!({_has_mass(mass_of(number, beads), _SAME_MASS)})"
+        warning = f"atom type {index} gets the mass of {name_of(number, beads)} instead of its own"
         lines += [
             f'if "$({changed})" then &',
             f"""  "print 'WARNING: potfit: {warning}.'\"""",
             "group potfit_type delete",
         ]
+    for condition, fault in molecules.faults(beads):
+        lines += ["", *_stop_if(condition, fault)]
     return "\n".join(lines) + "\n"
 
 
@@ -81,22 +83,24 @@ def _stop_if(condition: str, message: str) -> list[str]:
     return [f'if "$({condition})" then &', f"""  "print 'ERROR: potfit: {message}'" "quit 1\""""]
 
 
-def _listing(types: Sequence[int]) -> str:
-    return ", ".join(f"{index} {chemical_symbols[number]}" for index, number in enumerate(types, 1))
+def _listing(types: Sequence[int], beads: Topology | None) -> str:
+    return ", ".join(f"{index} {name_of(number, beads)}" for index, number in enumerate(types, 1))
 
 
-def data_text(atoms: Atoms, types: Sequence[int]) -> str:
+def data_text(atoms: Atoms, types: Sequence[int], beads: Topology | None = None) -> str:
     """A data file for atoms that are `in_standard_cell`. Types of one element take turns."""
     kinds = np.zeros(len(atoms), int)
     for number in set(types):
         own = atoms.numbers == number
         kinds[own] = np.resize(np.flatnonzero(np.equal(types, number)) + 1, own.sum())
+    labels = molecules.labels(beads, len(atoms))
     (x, _, _), (xy, y, _), (xz, yz, z) = atoms.cell.array.tolist()
     lines = [
-        f"{atoms.get_chemical_formula()}, from potfit",
+        f"{atoms.get_chemical_formula() if beads is None else 'Beads'}, from potfit",
         "",
         f"{len(atoms)} atoms",
         f"{len(types)} atom types",
+        *molecules.counts(beads, len(atoms)),
         f"0 {x!r} xlo xhi",
         f"0 {y!r} ylo yhi",
         f"0 {z!r} zlo zhi",
@@ -104,15 +108,14 @@ def data_text(atoms: Atoms, types: Sequence[int]) -> str:
         "",
         "Masses",
         "",
-        *(f"{index} {atomic_masses[number]}" for index, number in enumerate(types, 1)),
+        *(f"{index} {mass_of(number, beads)}" for index, number in enumerate(types, 1)),
         "",
-        "Atoms # atomic",
+        f"Atoms # {molecules.atom_style(beads)}",
         "",
         *(
-            f"{index} {kind} {' '.join(map(repr, position))}"
-            for index, (kind, position) in enumerate(
-                zip(kinds, atoms.positions.tolist(), strict=True), 1
-            )
+            f"{label} {kind} {' '.join(map(repr, position))}"
+            for label, kind, position in zip(labels, kinds, atoms.positions.tolist(), strict=True)
         ),
+        *molecules.sections(beads, len(atoms)),
     ]
     return "\n".join(lines) + "\n"

@@ -11,18 +11,16 @@ from importlib import resources
 from ase.data import chemical_symbols
 
 from potfit.export.folder import POTENTIAL, potential_bytes
-from potfit.export.lammps.route import Route
+from potfit.export.lammps.route import Route, Style
 from potfit.models import Equivariant, Model, Sum
+from potfit.models.beads import BeadModel
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential
-
-# LAMMPS's default in metal units, in Å.
-_SKIN = 2.0
 
 
 def layers_of(model: Model) -> int:
     """Over how many edges in a row an atom's energy sees, for a model that potfit ships."""
-    if isinstance(model, Sum):
+    if isinstance(model, Sum | BeadModel):
         return max(map(layers_of, model.terms))
     if isinstance(model, Ensemble):
         return layers_of(model.member)
@@ -40,22 +38,18 @@ def mliap_route(potential: Potential, types: Sequence[int]) -> Route:
         "potfit_bridge.py": (sources / "bridge.py").read_bytes(),
     }
     layers = layers_of(potential.model)
-    commands = [
+    before = [
         "python potfit_start input 1 SELF format p file potfit_start.py",
         "python potfit_start invoke",
-        f"pair_style mliap unified EXISTS {int(layers > 1)}",
-        f"pair_coeff * * {' '.join(chemical_symbols[number] for number in types)}",
     ]
-    if layers > 1:
-        reach = layers * potential.cutoff
-        commands += [
-            "",
-            f"# {layers} layers see {reach:g} A. Ghost atoms must cover that and the skin.",
-            f"comm_modify cutoff {reach + _SKIN + 0.01:.10g}",
-            "# Never evaluated. It makes LAMMPS refuse a run in which they do not.",
-            'if "$(is_defined(compute,potfit_ghosts))" then "uncompute potfit_ghosts"',
-            f"compute potfit_ghosts all rdf 1 cutoff {reach:.10g}",
-        ]
+    symbols = " ".join(chemical_symbols[number] for number in types)
+    style = Style("mliap", f"unified EXISTS {int(layers > 1)}", [("* *", symbols)])
+    reach = layers * potential.cutoff if layers > 1 else 0.0
+    after = [
+        "# Never evaluated. It makes LAMMPS refuse a run whose ghost atoms end too soon.",
+        'if "$(is_defined(compute,potfit_ghosts))" then "uncompute potfit_ghosts"',
+        f"compute potfit_ghosts all rdf 1 cutoff {reach:.10g}",
+    ] * (layers > 1)
     facts = {
         "packages": ["ML-IAP", "PYTHON"],
         "python": sys.executable,
@@ -63,4 +57,4 @@ def mliap_route(potential: Potential, types: Sequence[int]) -> Route:
         "cutoff": potential.cutoff,
         "layers": layers,
     }
-    return Route(commands, files, facts)
+    return Route([style], files, facts, before, after, reach)

@@ -15,7 +15,9 @@ from ase.data import atomic_numbers
 from potfit.exceptions import PotfitError
 from potfit.export.folder import RECORD, read_record
 from potfit.export.lammps.inputs import data_text
+from potfit.export.lammps.molecules import atom_style
 from potfit.export.results import Results
+from potfit.models.topology import Topology
 
 INSTALL = "micromamba create -p DIR -c conda-forge 'lammps=2025.07.22=cpu_py311*'"
 # LAMMPS's own constant, in bar for 1 eV/Å³.
@@ -25,7 +27,7 @@ _PATIENCE = 1800  # s
 _SINGLE_POINT = """\
 clear
 units metal
-atom_style atomic
+atom_style {style}
 read_data {name}.data
 include potential.in
 compute virial all pressure NULL virial
@@ -37,7 +39,11 @@ write_dump all custom {name}.forces id fx fy fz modify sort id format float %.17
 
 
 def lammps_results(
-    folder: Path, frames: Sequence[Atoms], ranks: int, lmp: str | os.PathLike[str] | None
+    folder: Path,
+    frames: Sequence[Atoms],
+    ranks: int,
+    lmp: str | os.PathLike[str] | None,
+    beads: Topology | None = None,
 ) -> list[Results]:
     """What LAMMPS gives for frames that are `in_standard_cell`. It runs on a copy of the export."""
     record = read_record(folder)
@@ -51,8 +57,8 @@ def lammps_results(
                 shutil.copyfile(folder / file, scratch / file)
         script = ""
         for index, frame in enumerate(frames):
-            (scratch / f"{index}.data").write_text(data_text(frame, types))
-            script += _SINGLE_POINT.format(name=index, pressures=pressures)
+            (scratch / f"{index}.data").write_text(data_text(frame, types, beads))
+            script += _SINGLE_POINT.format(name=index, pressures=pressures, style=atom_style(beads))
         run_lammps(scratch, script, ranks, lmp)
         results = []
         for index in range(len(frames)):

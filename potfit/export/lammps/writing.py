@@ -4,15 +4,18 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ase import Atoms
 from ase.data import chemical_symbols
 
-from potfit.data.elements import atomic_number
+from potfit.data.elements import NAME_FIELD, atomic_number
 from potfit.exceptions import PotfitError
 from potfit.export.folder import write_folder
-from potfit.export.frames import trial_frames
+from potfit.export.frames import in_standard_cell, trial_frames
 from potfit.export.lammps import inputs
-from potfit.export.lammps.mliap import mliap_route
-from potfit.export.lammps.native import is_native, native_route
+from potfit.export.lammps.molecules import atom_style
+from potfit.export.lammps.routing import route_for
+from potfit.models.beads import require_beads
+from potfit.models.topology import name_of
 from potfit.potential import Potential, as_potential
 
 
@@ -21,36 +24,48 @@ def to_lammps(
     out: str | os.PathLike[str],
     *,
     elements: Sequence[str | int] | None = None,
+    atoms: Atoms | None = None,
 ) -> Path:
     """Write a folder for LAMMPS, with `potential.in` to include after `read_data`.
 
     Args:
         potential: A potential, or the path of its file.
         out: The folder, which is returned. It can be moved.
-        elements: The element of each atom type. By default, the potential's in their order.
+        elements: The element or bead of each atom type. By default, the potential's in order.
+        atoms: The structure for `example.data`. By default, one that the potential carries.
     """
     potential = as_potential(potential)
-    types = _atom_types(potential, elements)
-    route = (native_route if is_native(potential) else mliap_route)(potential, types)
+    types, beads = _atom_types(potential, elements), potential.topology
+    if atoms is None:
+        example = trial_frames(potential, types)[0]
+    else:
+        require_beads(beads, atoms.numbers, atoms.arrays.get(NAME_FIELD), "The structure")
+        if unknown := set(atoms.numbers.tolist()) - set(types):
+            name = name_of(min(unknown), beads)
+            raise PotfitError(f"The structure has {name}, which is no atom type of this export.")
+        example = in_standard_cell(atoms, potential.cutoff)
+    route = route_for(potential, types)
     files = {
-        "potential.in": inputs.potential_script(types, route.commands),
-        "checks.in": inputs.checks_script(types, potential.elements),
-        "example.in": inputs.EXAMPLE,
-        "example.data": inputs.data_text(trial_frames(potential, types)[0], types),
+        "potential.in": inputs.potential_script(types, route.commands(), beads),
+        "checks.in": inputs.checks_script(types, potential.elements, beads),
+        "example.in": inputs.EXAMPLE.format(style=atom_style(beads)),
+        "example.data": inputs.data_text(example, types, beads),
         **route.files,
     }
     symbols = [chemical_symbols[number] for number in types]
-    return write_folder(out, "lammps", files, elements=symbols, **route.facts)
+    names = [name_of(number, beads) for number in types]
+    return write_folder(out, "lammps", files, elements=symbols, names=names, **route.facts)
 
 
 def _atom_types(potential: Potential, elements: Sequence[str | int] | None) -> list[int]:
     if elements is None:
         return list(potential.elements)
     names = elements.replace(",", " ").split() if isinstance(elements, str) else elements
-    types = [atomic_number(name) for name in names]
-    unknown = [chemical_symbols[number] for number in types if number not in potential.elements]
+    beads = potential.topology
+    types = [beads.types.get(str(name), 0) if beads else atomic_number(name) for name in names]
+    unknown = [name for name, z in zip(names, types, strict=True) if z not in potential.elements]
     if unknown or not types:
-        known = " ".join(chemical_symbols[number] for number in potential.elements)
+        known = " ".join(name_of(number, beads) for number in potential.elements)
         fault = f"The potential does not know {unknown[0]}" if unknown else "No element is given"
         raise PotfitError(f"{fault}. Give one of {known} for each atom type, in their order.")
     return types

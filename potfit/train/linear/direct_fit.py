@@ -69,7 +69,7 @@ class DirectFit:
     def errors(self, name: str) -> Errors:
         """Those of the potential as it is saved, on "valid" or "test"."""
         potential = self.objective.potential(self.state.best)
-        return Errors(evaluate(potential, self.problem.sets[name].loader.data))
+        return Errors(evaluate(potential, self.problem.given[name]))
 
     def _parts(self) -> Iterator[Loader]:
         problem, stream = self.problem, self.problem.stream
