@@ -57,17 +57,10 @@ def calibrate(
     """
     if seconds is not None and not seconds >= 0:
         raise PotfitError(f"seconds must be zero or more, not {seconds}.")
-    potential, train = as_potential(potential), read(train)
-    if valid is None:
-        train, valid = split_as_fitted(potential, train)
-    else:
-        valid = read(valid)
-        if seconds is None:
-            train = _set_aside(train, _digests(valid))[0]
-        if not potential._attached(_VALIDATION):
-            potential = potential._attach(_VALIDATION, {"digests": _digests(valid[:10_000])})
-    if not len(train):
-        raise PotfitError("There are no training frames besides the validation frames. Give them.")
+    potential, named = as_potential(potential), valid is not None
+    train, valid = split_for_calibration(potential, read(train), valid, seconds is None)
+    if named and not potential._attached(_VALIDATION):
+        potential = potential._attach(_VALIDATION, {"digests": _digests(valid[:10_000])})
     for data in (train, valid):
         require_bead_frames(potential.topology, data)
         dataset_species(data, potential.elements)
@@ -94,6 +87,21 @@ def calibrate(
     if seconds is None:
         raise PotfitError(obstacle)
     return potential
+
+
+def split_for_calibration(
+    potential: Potential, train: Dataset, valid: Any, look_for_copies: bool = True
+) -> tuple[Dataset, Dataset]:
+    """Training and validation frames, from the arguments of `calibrate`."""
+    if valid is None:
+        train, valid = split_as_fitted(potential, train)
+    else:
+        valid = read(valid)
+        if look_for_copies:
+            train = _set_aside(train, _digests(valid))[0]
+    if not len(train):
+        raise PotfitError("There are no training frames besides the validation frames. Give them.")
+    return train, valid
 
 
 def split_as_fitted(potential: Potential, data: Dataset) -> tuple[Dataset, Dataset]:

@@ -31,7 +31,7 @@ class NeighborList:
         shifts: (atoms, width, 3) the cell that each of them is in.
         needed: () the greatest width that any search has needed.
         positions, box: (atoms, 3) and (3, 3) Å at the last search.
-        inverse: (3, 3) of that box.
+        inverse: (3, 3) of that box. In float32, since a callback's thread may not have float64.
         pbc: Whether each axis is periodic.
         cutoff, skin: Å.
     """
@@ -66,7 +66,7 @@ class NeighborList:
             try:
                 return _search(np.asarray(positions), np.asarray(box), pbc, reach, width)
             except (PotfitError, np.linalg.LinAlgError):
-                return (*_empty(len(positions), width, FAILED), np.zeros((3, 3), dtype))
+                return (*_empty(len(positions), width, FAILED), np.zeros((3, 3), np.float32))
 
         def searched() -> NeighborList:
             like = self.indices, self.shifts, self.needed, self.inverse
@@ -117,7 +117,7 @@ def _search(
     cell = box.T.astype(np.float64)
     centers, others, shifts = neighbor_pairs(positions @ cell, cell, np.array(pbc), reach)
     counts = np.bincount(centers, minlength=len(positions))
-    inverse = np.linalg.inv(cell.T).astype(box.dtype)
+    inverse = np.linalg.inv(cell.T).astype(np.float32)
     if counts.max() > width:
         return (*_empty(len(positions), width, counts.max()), inverse)
     indices = in_rows(others.astype(np.int32), counts, width, -1)

@@ -13,7 +13,7 @@ from potfit.thermo.geometry import duals, half_widths
 from potfit.thermo.threads import for_frames
 
 # Up to this many atoms, all pairs cost less than a search.
-_FEW_ATOMS = 48
+_FEW_ATOMS = 64
 
 
 class Neighbors(NamedTuple):

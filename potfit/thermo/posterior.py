@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from potfit.analysis.calibration import calibrate, split_as_fitted
+from potfit.analysis.calibration import calibrate, split_for_calibration
 from potfit.analysis.evaluation import evaluate
 from potfit.data import Dataset, read
 from potfit.exceptions import PotfitError
@@ -73,8 +73,7 @@ def sample_posterior(
     potential, data, table = as_potential(potential), read(train), Table(verbose)
     if isinstance(potential.model, Ensemble):
         raise PotfitError("The potential is an ensemble already. Give one of its members.")
-    valid = None if valid is None else read(valid)
-    data, valid = split_as_fitted(potential, data) if valid is None else (data, valid)
+    data, valid = split_for_calibration(potential, data, valid)
     chosen = _noise(potential, data, noise)
     settings: dict[str, Any] = {"potential": digest_potential(potential), "frozen": frozen}
     settings |= {"members": members, "steps": steps, "sampler": sampler, "step_size": step_size}

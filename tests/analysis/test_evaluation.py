@@ -75,7 +75,6 @@ def force_statistics(rows):
         "p90": np.percentile(sizes, 90),
         "p99": np.percentile(sizes, 99),
         "max": sizes.max(),
-        "bias": None,
         "relative": np.linalg.norm(forces - labels) / np.linalg.norm(labels),
         "angle": np.degrees(np.arccos((forces * labels).sum(axis=1) / lengths)).mean(),
         "count": sizes.size,
@@ -104,6 +103,7 @@ def test_force_errors_in_each_group_are_those_from_ase(errors, atoms, key, group
     for row in rows:
         expected = force_statistics([own for own in atoms if group_of(own) == row.get("group")])
         assert {name: row[name] for name in expected} == pytest.approx(expected, rel=1e-7, abs=1e-9)
+        assert row["bias"] is None
 
 
 def test_energy_and_stress_errors_by_file_are_those_from_ase(errors, files):

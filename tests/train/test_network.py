@@ -69,7 +69,11 @@ def test_fine_tuning_learns_a_new_element_and_starts_with_the_old_ones_intact(pr
 
 
 def test_what_a_starting_potential_decides_cannot_be_set(pretrained):
-    for settings in ({"channels": 16}, {"cutoff": 4.0}, {"ensemble": 3}):
+    for settings in (
+        {"channels": 16},
+        {"cutoff": potfit.load(pretrained).cutoff + 1},
+        {"ensemble": 3},
+    ):
         with pytest.raises(potfit.PotfitError, match="Leave the setting out"):
             potfit.fit(NEW, start_from=pretrained, **settings)
 

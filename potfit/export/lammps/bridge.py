@@ -156,10 +156,12 @@ class Unified:
             _stop(self._instance, error)
 
     def _check(self, data: Any) -> None:
-        weights = self._instance.extract_global("special_lj")[1:]
-        if self._instance.extract_global("nbonds") and weights != [1, 1, 1]:
+        # A pair leaves the neighbor list if both of its weights are zero.
+        weights = (self._instance.extract_global(f"special_{kind}") for kind in ("lj", "coul"))
+        if self._instance.extract_global("nbonds") and not np.add(*weights)[1:].all():
             raise SetupError(
-                "the potential must see bonded neighbors too. Keep `special_bonds lj/coul 1 1 1`."
+                "the potential must see bonded neighbors too. Keep the special_bonds of "
+                "potential.in."
             )
         if self._layers > 1 and data.nlistatoms and data.natomneigh < data.ntotal:
             raise SetupError(

@@ -93,7 +93,8 @@ def data_text(atoms: Atoms, types: Sequence[int], beads: Topology | None = None)
     for number in set(types):
         own = atoms.numbers == number
         kinds[own] = np.resize(np.flatnonzero(np.equal(types, number)) + 1, own.sum())
-    labels = molecules.labels(beads, len(atoms))
+    labels, positions = molecules.labels(beads, len(atoms)), atoms.positions.tolist()
+    images = molecules.image_flags(beads, atoms.get_scaled_positions(wrap=False))
     (x, _, _), (xy, y, _), (xz, yz, z) = atoms.cell.array.tolist()
     lines = [
         f"{atoms.get_chemical_formula() if beads is None else 'Beads'}, from potfit",
@@ -113,8 +114,8 @@ def data_text(atoms: Atoms, types: Sequence[int], beads: Topology | None = None)
         f"Atoms # {molecules.atom_style(beads)}",
         "",
         *(
-            f"{label} {kind} {' '.join(map(repr, position))}"
-            for label, kind, position in zip(labels, kinds, atoms.positions.tolist(), strict=True)
+            f"{label} {kind} {' '.join(map(repr, position))}{flags}"
+            for label, kind, position, flags in zip(labels, kinds, positions, images, strict=True)
         ),
         *molecules.sections(beads, len(atoms)),
     ]

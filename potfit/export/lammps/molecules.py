@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from potfit.models.topology import KINDS, Topology, term_types
+import numpy as np
+
+from potfit.models.topology import KINDS, Topology, partners_within, term_types
 
 
 def atom_style(beads: Topology | None) -> str:
@@ -45,6 +47,23 @@ def labels(beads: Topology | None, atoms: int) -> list[str]:
     if beads is None or not beads.bonds:
         return [str(atom + 1) for atom in range(atoms)]
     return [f"{atom + 1} {atom // len(beads.names) + 1}" for atom in range(atoms)]
+
+
+def image_flags(beads: Topology | None, scaled: np.ndarray) -> list[str]:
+    """What follows each atom's position, and makes molecules whole. `scaled` is in cells."""
+    if beads is None or not beads.bonds:
+        return [""] * len(scaled)
+    size = len(beads.names)
+    scaled, partners = scaled.reshape(-1, size, 3), partners_within(beads, 1)
+    images, unseen = np.zeros(scaled.shape, int), set(range(size))
+    while unseen:
+        reached = [unseen.pop()]
+        for bead in reached:
+            for other in unseen.intersection(partners[bead].tolist()):
+                images[:, other] = images[:, bead] - np.round(scaled[:, other] - scaled[:, bead])
+                unseen.remove(other)
+                reached.append(other)
+    return [f" {x} {y} {z}" for x, y, z in images.reshape(-1, 3).tolist()]
 
 
 def sections(beads: Topology | None, atoms: int) -> Iterator[str]:

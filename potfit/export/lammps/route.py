@@ -57,7 +57,7 @@ class Route(NamedTuple):
         if self.reach:
             lines += [
                 "",
-                f"# An atom's energy sees {self.reach:g} A. Ghost atoms must cover that and the skin.",
+                f"# An atom's energy sees {self.reach:g} A. Ghosts must cover that and the skin.",
                 f"comm_modify cutoff {self.reach + _SKIN + 0.01:.10g}",
             ]
         return [*lines, *self.after]

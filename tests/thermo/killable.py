@@ -1,0 +1,36 @@
+"""Runs that use all that a checkpoint must hold: `killable.py METHOD OUT CHECKPOINTS`."""
+
+import os
+import signal
+import sys
+
+from potfit import thermo
+from potfit.train.folder import Folder
+from tests.thermo import systems
+
+
+def run(method, out=None):
+    settings = {"out": out, "checkpoint_interval": 1e-9, "verbose": False}
+    data = systems.exact_dimers(200, 2.2, 1.5)
+    if method == "posterior":
+        settings |= {"members": 4, "steps": 2000, "noise": {"forces": 0.3}}
+        return thermo.sample_posterior(systems.spring(2.2, 1.5), data, **settings)
+    settings |= {"updates": 10, "optimizer": "adam", "learning_rate": 0.1, "force_data": data}
+    state = systems.dimer_state(frames=320, targets=[thermo.Average(systems.bond_length, 2.2)])
+    return thermo.difftre(systems.spring(), state, **settings).potential
+
+
+def kill_after(count):
+    write, written = Folder.write_checkpoint, []
+
+    def write_and_count(*arguments):
+        written.append(write(*arguments))
+        if len(written) == count:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Folder.write_checkpoint = write_and_count
+
+
+if __name__ == "__main__":
+    kill_after(int(sys.argv[3]))
+    run(*sys.argv[1:3])
