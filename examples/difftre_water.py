@@ -17,7 +17,7 @@ TEMPERATURE = 296.15
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, required=True)
-parser.add_argument("--updates", type=int, default=20)
+parser.add_argument("--updates", type=int, default=12)
 parser.add_argument("--frames", type=int, default=300)
 arguments = parser.parse_args()
 if "POTFIT_DATA" not in os.environ:

@@ -1,4 +1,4 @@
-"""Five beads for alanine dipeptide, as priors plus a network: `force_matching_alanine.py --out DIR`.
+"""Alanine dipeptide as beads, with priors and a network: `force_matching_alanine.py --out DIR`.
 
 The frames are in $POTFIT_DATA/cg_alanine, and are by Wang et al. The same command again resumes.
 """
@@ -18,8 +18,9 @@ TEMPERATURE = 300.0
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, required=True)
-parser.add_argument("--epochs", type=int, default=10)
-parser.add_argument("--frames", type=int, default=10_000, help="how many the MD keeps")
+parser.add_argument("--epochs", type=int, default=6)
+parser.add_argument("--updates", type=int, default=8)
+parser.add_argument("--frames", type=int, default=3200, help="how many each MD run keeps")
 arguments = parser.parse_args()
 if "POTFIT_DATA" not in os.environ:
     parser.error("set POTFIT_DATA to the folder that has cg_alanine in it")
@@ -35,23 +36,42 @@ data = backbone.frames(positions, forces, energy_unit="kcal/mol")
 
 # A network cannot tell a molecule from its mirror image. The dihedral priors can.
 priors = thermo.make_priors(backbone, data, TEMPERATURE, dihedral_order=4)
-result = potfit.fit(data, priors=priors, cutoff=6.0, epochs=arguments.epochs, out=arguments.out)
+network = {"model": "local", "cutoff": 6.0, "channels": 16, "max_degree": 2}
+out = arguments.out
+fitted = potfit.fit(data, priors=priors, epochs=arguments.epochs, out=out / "forces", **network)
 
-state = thermo.State(data, TEMPERATURE, friction=5, frames=arguments.frames)
-frames = thermo.simulate(result.potential, state)
-print(f"The MD had {frames.frame_fields['rollbacks'][0]} rollbacks.")
+# Few frames lie between the basins, so the forces say little about their weights. The trajectory
+# does, and relative entropy puts that into the dihedrals.
+sampling = {"timestep": 3, "friction": 5, "frames": arguments.frames}
+refined = thermo.relative_entropy(
+    fitted.potential,
+    data,
+    TEMPERATURE,
+    frozen=["bonds", "angles", "layer_0", "radial"],
+    updates=arguments.updates,
+    out=out / "entropy",
+    **sampling,
+)
 
-figure, shares = Figure(figsize=(9, 4), layout="constrained"), []
-panels = figure.subplots(1, 2, sharey=True)
-for axes, name, own in zip(panels, ("Reference", "Fitted"), (data, frames), strict=True):
-    found = thermo.internal_coordinates(backbone, own)
+runs = {"Reference": data}
+state = thermo.State(data, TEMPERATURE, **sampling | {"frames": 2 * arguments.frames})
+for name, result in {"Force matching": fitted, "Then relative entropy": refined}.items():
+    runs[name] = thermo.simulate(result.potential, state)
+    print(f"{name}: the MD had {runs[name].frame_fields['rollbacks'][0]} rollbacks.")
+
+figure, shares = Figure(figsize=(12, 4), layout="constrained"), {}
+panels = figure.subplots(1, 3, sharey=True)
+for axes, (name, frames) in zip(panels, runs.items(), strict=True):
+    found = thermo.internal_coordinates(backbone, frames)
     counts = np.histogram2d(*found["dihedrals"].T, 36, [(-180, 180)] * 2)[0]
-    shares.append(counts.reshape(12, 3, 12, 3).sum(axis=(1, 3)) / counts.sum())
     free = -1000 * units.kB * TEMPERATURE * np.ma.log(counts.T / counts.max())
     image = axes.imshow(free, origin="lower", extent=(-180, 180, -180, 180), vmin=0, vmax=150)
     axes.set(title=name, xlabel="φ, degrees", xticks=range(-180, 181, 90))
-    print(f"{name}: bonds from {found['bonds'].min():.2f} to {found['bonds'].max():.2f} Å")
+    shares[name] = counts.reshape(12, 3, 12, 3).sum(axis=(1, 3)) / counts.sum()
+    print(
+        f"{name}: bonds from {found['bonds'].min():.2f} to {found['bonds'].max():.2f} Å, and "
+        f"{np.minimum(shares[name], shares['Reference']).sum():.0%} overlap in bins of 30°"
+    )
 panels[0].set(ylabel="ψ, degrees", yticks=range(-180, 181, 90))
 figure.colorbar(image, label="Free energy, meV")
-figure.savefig(arguments.out / "ramachandran.png")
-print(f"In bins of 30°, the maps share {np.minimum(*shares).sum():.0%} of their frames.")
+figure.savefig(out / "ramachandran.png")

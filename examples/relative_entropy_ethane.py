@@ -28,9 +28,9 @@ ethane = thermo.Topology(["CH3", "CH3"], masses=15.035, bonds=[(0, 1)])
 beads = thermo.coarse_grain(atoms, ethane, [[0, 2, 3, 4], [1, 5, 6, 7]])
 
 # Boltzmann inversion would solve a lone bond outright, so this starts from a poor guess.
-start = thermo.make_priors(ethane, beads, TEMPERATURE, bonds={"CH3-CH3": (1.9, 5.0)})
-sampling = {"timestep": 1, "friction": 20, "frames": 8000}
-result = thermo.relative_entropy(start, beads, TEMPERATURE, updates=25, out=out, **sampling)
+start = thermo.make_priors(ethane, beads, TEMPERATURE, bonds={"CH3-CH3": (2.1, 4.0)})
+sampling = {"timestep": 1, "friction": 20, "frames": 32_000}
+result = thermo.relative_entropy(start, beads, TEMPERATURE, out=out, **sampling)
 
 first = thermo.simulate(start, thermo.State(beads, TEMPERATURE, **sampling))
 figure = Figure(figsize=(6, 3.6), layout="constrained")
@@ -38,6 +38,6 @@ axes = figure.subplots(subplot_kw={"xlabel": "Bond length, Å", "ylabel": "Densi
 for name, frames in {"Mapped": beads, "Fitted": result.trajectories[0], "Start": first}.items():
     lengths = thermo.internal_coordinates(ethane, frames)["bonds"].ravel()
     print(f"{name}: {lengths.mean():.4f} ± {lengths.std():.4f} Å")
-    axes.hist(lengths, np.arange(1.5, 2.2, 0.01), density=True, histtype="step", label=name)
+    axes.hist(lengths, np.arange(1.1, 2.5, 0.025), density=True, histtype="step", label=name)
 axes.legend()
 figure.savefig(out / "bond.png")

@@ -23,6 +23,7 @@ settings.load_profile("seeded")
 
 # These start first, or one worker would be left with them at the end.
 _SLOW_FILES = ("test_examples", "test_lammps", "test_processes", "test_network", "test_contract")
+_SLOW_FILES += ("test_training", "test_priors")
 
 
 def pytest_collection_modifyitems(items):

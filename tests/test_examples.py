@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
+
+import potfit
 
 ROOT = Path(__file__).parents[1]
 
@@ -66,3 +69,24 @@ def test_a_model_of_ones_own_learns_diamond():
 
 def test_the_search_prunes_a_trial_that_falls_behind():
     assert re.search(r"Pruned [1-9]\. Best: \d+ meV/Å", run("optuna_search.py", "3"))
+
+
+def test_relative_entropy_recovers_the_bond_of_ethane(public_data, tmp_path):
+    text = run("relative_entropy_ethane.py", "--out", tmp_path)
+    mapped, fitted, start = np.array(re.findall(r"([\d.]+) ± ([\d.]+)", text), float)
+    assert fitted == pytest.approx(mapped, abs=0.005) and start != pytest.approx(mapped, abs=0.1)
+
+
+def test_the_water_example_comes_closer_to_the_experiment(public_data, tmp_path):
+    run("difftre_water.py", "--out", tmp_path, "--updates", "1", "--frames", "100")
+    history = np.genfromtxt(tmp_path / "history.csv", delimiter=",", names=True)
+    assert history["radial_rmse"][1] < 0.8 * history["radial_rmse"][0]
+    assert potfit.load(tmp_path / "potential.h5").topology.names == ("O",)
+
+
+def test_the_alanine_example_keeps_its_bonds(public_data, tmp_path):
+    brief = "--epochs", "1", "--updates", "1", "--frames", "64"
+    text = run("force_matching_alanine.py", "--out", tmp_path, *brief)
+    lengths = np.array(re.findall(r"from ([\d.]+) to ([\d.]+) Å", text), float)
+    assert text.count("had 0 rollbacks") == 2 and np.abs(lengths - [1.25, 1.62]).max() < 0.1
+    assert (tmp_path / "ramachandran.png").exists()

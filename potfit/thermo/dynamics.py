@@ -64,7 +64,8 @@ class Dynamics:
     def __init__(self, system: System, state: State) -> None:
         self._system, self._state = system, state
         self.reach = system.cutoff + max(1.0, 0.18 * system.cutoff)
-        self.advance = QuickJit(self._advance)
+        # Pair forces compile in a moment anyway, and run twice as fast with XLA's own options.
+        self.advance = (jax.jit if system.only_pairs else QuickJit)(self._advance)
 
     def _advance(
         self,

@@ -17,11 +17,11 @@ _FEW_ATOMS = 64
 
 
 class Neighbors(NamedTuple):
-    """Each array has a leading axis of frames, left out here. Both tables are None for all pairs.
+    """Each array has a leading axis of frames, left out here.
 
     Attributes:
-        indices: (atoms, width), -1 for padding.
-        shifts: (3, atoms, width) the cell of each neighbor. All pairs take their nearest image.
+        indices: (atoms, width), -1 for padding. None stands for all pairs.
+        shifts: (3, atoms, width) the cell of each neighbor. None stands for the nearest image.
         positions, cell: (atoms, 3) and (3, 3) Å at the search.
         dual: (3, 3) 1/Å, as `duals` gives it for that cell.
     """
@@ -40,22 +40,26 @@ def find_neighbors(
     atoms, cells = positions.shape[1], cells * pbc[:, None]
     common = positions, cells, duals(cells, pbc).astype(positions.dtype)
 
-    def search(frame: int) -> tuple[np.ndarray, ...]:
+    one_image = reach <= half_widths(cells, pbc).min()
+
+    def search(frame: int) -> tuple[Any, ...]:
         centers, others, shifts = neighbor_pairs(positions[frame], cells[frame], pbc, reach)
         counts = np.bincount(centers, minlength=atoms)
-        return counts, others.astype(np.int32), shifts.astype(np.int16)
+        return counts, others.astype(np.int32), None if one_image else shifts.astype(np.int32)
 
-    one_image = not width and atoms > 1 and reach <= half_widths(cells, pbc).min()
-    if one_image and (atoms <= _FEW_ATOMS or atoms <= 2 * search(0)[0].max()):
+    may_take_all = one_image and not width and atoms > 1
+    if may_take_all and (atoms <= _FEW_ATOMS or atoms <= 2 * search(0)[0].max()):
         return Neighbors(None, None, *common)
     found = for_frames(search, range(len(positions)), atoms)
     most = max(int(counts.max()) for counts, _, _ in found)
     # Each width is compiled once, so they come in steps.
     width = width if most <= width > 0 else 8 * math.ceil((1.04 * most + 1) / 8)
-    indices = np.stack([in_rows(others, counts, width, -1) for counts, others, _ in found])
-    shifts = np.stack(
-        [in_rows(own, counts, width, 0).transpose(2, 0, 1) for counts, _, own in found]
-    )
+    indices = np.empty((len(found), atoms, width), np.int32)
+    shifts = None if one_image else np.empty((len(found), 3, atoms, width), np.int32)
+    for frame, (counts, others, own) in enumerate(found):
+        indices[frame] = in_rows(others, counts, width, -1)
+        if shifts is not None:
+            shifts[frame] = in_rows(own, counts, width, 0).transpose(2, 0, 1)
     return Neighbors(indices, shifts, *common)
 
 

@@ -15,7 +15,7 @@ from potfit.thermo.space import Space
 
 # Newton's method estimates a matrix, for which it needs several frames per parameter.
 _MOST_FOR_NEWTON = 200
-_NEWTON_RATE, _ADAM_RATE = 0.5, 1e-3
+_NEWTON_RATE, _ADAM_RATE = 0.8, 1e-3
 # Of the mean Fisher information in a parameter's array. Parameters that the frames hardly see,
 # as in a core, could otherwise move without bound.
 _FLOOR = 0.03
@@ -55,21 +55,29 @@ class Stepper:
         """The share of the rate, which falls over the second half so that noise averages out."""
         return min(2 * (1 - step / self._options.updates), 1.0)
 
+    def is_far(self, found: Evaluation) -> bool:
+        """Whether it is known that the optimum lies beyond the reach of one step."""
+        known = self.is_newton and bool(np.isfinite(found.gradient).all())
+        return known and newton_step(found, self._leaves, self._radius)[1]
+
     def change(
         self, vector: np.ndarray, state: list[np.ndarray], found: Evaluation, step: int
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """The change of the parameters, and the new state."""
         rate = self.rate * (1.0 if self._options.has_own_optimizer else self.decay(step))
         if self.is_newton:
-            return rate * newton_step(found, self._leaves, self._radius), state
+            return rate * newton_step(found, self._leaves, self._radius)[0], state
         with precision("float64"):
             own: Any = jax.tree.unflatten(self._structure, state)
             change, own = self._optimizer.update(found.gradient, own, vector)
         return rate * np.asarray(change), list(map(np.asarray, jax.tree.leaves(own)))
 
 
-def newton_step(found: Evaluation, leaves: np.ndarray, radius: float) -> np.ndarray:
-    """A Levenberg-Marquardt step that spreads the frames' energies by at most `radius` kT."""
+def newton_step(found: Evaluation, leaves: np.ndarray, radius: float) -> tuple[np.ndarray, bool]:
+    """A Levenberg-Marquardt step, and whether it was cut.
+
+    It spreads the frames' energies by at most `radius` kT.
+    """
     means = (np.bincount(leaves, np.diag(found.fisher)) / np.bincount(leaves))[leaves]
     metric = found.fisher + np.diag(np.where(means > 0, _FLOOR * means, 1))
     scales = np.diag(metric) ** -0.5
@@ -77,9 +85,9 @@ def newton_step(found: Evaluation, leaves: np.ndarray, radius: float) -> np.ndar
     curvatures, directions = eigh(sum(hessians), metric)
     slopes = directions.T @ (scales * found.gradient)
     if not slopes.any():
-        return slopes
+        return slopes, False
     greatest = [eigh(own, metric, eigvals_only=True)[-1] for own in hessians]
-    damping = max(_DAMPING * min(greatest), 1e-6 * float(np.linalg.norm(slopes)) / radius)
+    damping = least = max(_DAMPING * min(greatest), 1e-6 * float(np.linalg.norm(slopes)) / radius)
     while np.linalg.norm(moves := slopes / (curvatures.clip(0) + damping)) > radius:
         damping *= 1.2
-    return -scales * (directions @ moves)
+    return -scales * (directions @ moves), damping > least

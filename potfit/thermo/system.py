@@ -27,6 +27,7 @@ class System:
     masses: (atoms,) daltons.
     pbc: (3,).
     thermal: eV, kT.
+    only_pairs: Whether the model is a sum over pairs without exclusions, which has a faster path.
     baseline: eV, the sum of the reference energies, which `energy` leaves out.
     """
 
@@ -42,8 +43,9 @@ class System:
         self.thermal = units.kB * temperature
         self.baseline = sum(potential.reference_energies[number] for number in numbers)
         model = self.model
-        unbonded = isinstance(model, BeadModel) and not model.topology.bonds
-        self._only_pairs = is_only_pairs(Sum(model.terms) if unbonded else model)  # type: ignore[attr-defined]
+        if isinstance(model, BeadModel) and not model.topology.bonds:
+            model = Sum(model.terms)
+        self.only_pairs = is_only_pairs(model)
 
     def graph(self, neighbors: Neighbors, positions: jax.Array, cell: jax.Array) -> Graph:
         """That of one frame."""
@@ -54,7 +56,7 @@ class System:
         self, params: Any, neighbors: Neighbors, positions: jax.Array, cell: jax.Array
     ) -> jax.Array:
         """eV."""
-        if not self._only_pairs:
+        if not self.only_pairs:
             return self.model(params, self.graph(neighbors, positions, cell)).sum()
         indices, _, distances = self._pairs(neighbors, positions, cell)
         return self._pair_energies(self.model, params, indices, distances).sum() / 2
@@ -63,7 +65,7 @@ class System:
         self, params: Any, neighbors: Neighbors, positions: jax.Array, cell: jax.Array
     ) -> jax.Array:
         """(atoms, 3) eV/Å, and NaN wherever the energy is."""
-        if not self._only_pairs:
+        if not self.only_pairs:
             energy, slopes = jax.value_and_grad(self.energy, 2)(params, neighbors, positions, cell)
             return 0 * energy - slopes
         # An atom's own row has all of its pair forces, which saves the scatter of a gradient.

@@ -11,6 +11,7 @@ from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
 from potfit.export.frames import with_frames
 from potfit.potential import Potential
+from potfit.runtime import release_freed_memory
 from potfit.thermo.force_matching import ForceMatcher
 from potfit.thermo.journal import Journal
 from potfit.thermo.objective import Curve, Evaluation, Objective, Trajectory
@@ -134,6 +135,7 @@ class Training:
         chains = sampler.start(seed) if before is None else before.run.chains
         equilibration = sampler.state.equilibration // (1 if before is None else 5)
         run = sampler.run(self._space.params(vector), chains, equilibration, seed, watch)
+        release_freed_memory()
         return Trajectory(self._objective.readouts[index], run, vector)
 
     def _evaluate(self, state: TrainingState, curvature: bool) -> tuple[Evaluation, dict[str, Any]]:
@@ -204,6 +206,10 @@ class Training:
 
     def _finish(self, state: TrainingState) -> Result:
         found, row = self._evaluate(state, self._stepper.is_newton)
+        if self._stepper.is_far(found):
+            self._table.warn(
+                "The fit has not converged. Go on from its potential, or give it more updates."
+            )
         if len(state.history) == state.step:
             state = dataclasses.replace(state, history=[*state.history, row])
         start, frames = self._potential, [own.frames for own in state.trajectories]

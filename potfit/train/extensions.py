@@ -9,7 +9,9 @@ import optax
 
 from potfit.exceptions import PotfitError
 from potfit.models import Model
+from potfit.models.beads import topology_of
 from potfit.models.protocol import check_model
+from potfit.models.topology import Topology
 from potfit.potential import Potential
 from potfit.train.callbacks import Callback
 from potfit.train.settings import CUSTOM
@@ -60,6 +62,12 @@ class Extensions:
             )
         if self.model is not None:
             check_model(self.model)
+
+    @property
+    def topology(self) -> Topology | None:
+        """The beads, if the fit is one of beads."""
+        potential = self.priors or self.start_from
+        return topology_of(self.model) if potential is None else potential.topology
 
     @property
     def has_own_rate(self) -> bool:

@@ -13,7 +13,6 @@ from potfit.metrics import require_labels
 from potfit.models.beads import require_bead_frames
 from potfit.train.extensions import Extensions
 from potfit.train.identity import digest_data
-from potfit.train.priors import bead_topology
 from potfit.train.settings import Settings
 from potfit.train.survey import Survey, survey
 from potfit.train.team import Team
@@ -43,14 +42,14 @@ def read_inputs(
 ) -> Inputs:
     """`sources` has "train", "valid" and "test", each None or anything that `potfit.read` takes."""
     fields = extensions.field_names + ([settings.group_field] if settings.group_weights else [])
-    view = None if bead_topology(extensions) else _view(sources["train"], settings, fields)
+    view = None if extensions.topology else _view(sources["train"], settings, fields)
     sets, digests = {}, {}
     for name, source in sources.items():
         if (source is None and name != "train") or (name == "train" and view is not None):
             continue
         sets[name] = source if isinstance(source, Dataset) else read(source, **settings.read)
         require_labels(sets[name], "fit to" if name == "train" else "compare with")
-        require_bead_frames(bead_topology(extensions), sets[name])
+        require_bead_frames(extensions.topology, sets[name])
         digests[name] = digest_data(sets[name], fields)
     train: Dataset | Survey
     if view is None:

@@ -22,7 +22,7 @@ from potfit.train.extensions import Extensions
 from potfit.train.inputs import Inputs, audit
 from potfit.train.layout import Layout
 from potfit.train.model_building import build_named_model
-from potfit.train.priors import bead_topology, exclude_pairs, less_priors, without_core
+from potfit.train.priors import exclude_pairs, less_priors, without_core
 from potfit.train.problem import PackedSet, Problem
 from potfit.train.settings import LEAST_SQUARES, POOLED_LOSS, Settings
 from potfit.train.survey import Survey
@@ -50,7 +50,7 @@ def prepare(
     if stream is not None and fraction is not None:
         stream, sets["valid"] = stream.hold_out(fraction, settings.seed)
     train = train if isinstance(train, Dataset) else (stream or train).sample()
-    if stored is None and not bead_topology(extensions):
+    if stored is None and not extensions.topology:
         audit(train, inputs.others.get("valid"), settings, warn)
 
     train = weigh_groups(train, settings)

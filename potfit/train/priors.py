@@ -13,8 +13,8 @@ from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges
 from potfit.models import ZBL, Model, Sum
-from potfit.models.beads import BeadModel, is_only_pairs, topology_of
-from potfit.models.topology import Topology, partners_within
+from potfit.models.beads import BeadModel, is_only_pairs
+from potfit.models.topology import partners_within
 from potfit.potential import Potential, load
 from potfit.train import defaults
 from potfit.train.extensions import Extensions
@@ -27,7 +27,7 @@ def with_priors(wanted: Settings, extensions: Extensions) -> Extensions:
         if wanted.priors.startswith(CUSTOM):
             raise PotfitError("These settings are for a fit on priors. Pass priors to fit.")
         extensions = dataclasses.replace(extensions, priors=load(wanted.priors))
-    if wanted.stream and bead_topology(extensions):
+    if wanted.stream and extensions.topology:
         raise PotfitError("Frames of beads cannot be streamed. Leave the setting stream out.")
     if extensions.priors is None:
         return extensions
@@ -40,12 +40,6 @@ def with_priors(wanted: Settings, extensions: Extensions) -> Extensions:
     if extensions.model is not None:
         model_on_priors(extensions.model, extensions.priors)
     return extensions
-
-
-def bead_topology(extensions: Extensions) -> Topology | None:
-    """The topology, if the fit is one of beads."""
-    potential = extensions.priors or extensions.start_from
-    return topology_of(extensions.model) if potential is None else potential.topology
 
 
 def less_priors(sets: dict[str, Dataset], priors: Potential) -> dict[str, Dataset]:

@@ -13,7 +13,6 @@ from potfit.metrics import UNITS, in_thousandths
 from potfit.models.topology import name_of
 from potfit.train.folder import Folder
 from potfit.train.model_names import parts_of_name
-from potfit.train.priors import bead_topology
 from potfit.train.problem import Problem
 from potfit.train.quantities import duration
 from potfit.train.result import FitResult
@@ -71,7 +70,7 @@ class Progress:
         by_origin: dict[str, list[str]] = {}
         for number, energy in references.energies.items():
             origin = references.origins[number]
-            entry = f"{name_of(number, bead_topology(problem.extensions))} {energy:.4f}"
+            entry = f"{name_of(number, problem.extensions.topology)} {energy:.4f}"
             by_origin.setdefault(_ORIGINS.get(origin, origin), []).append(entry)
         model = [f"cutoff {settings.cutoff:g} Å", str(settings.dtype)]
         model.insert(

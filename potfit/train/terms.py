@@ -52,7 +52,9 @@ def resolve_terms(
                 f"loss.{name}: {target!r} is no target, and no term that was passed to fit. "
                 + suggest(target, names)
             )
-        kind = term.kind or ("mse" if squares else _TARGETS.get(target, ("", "mse"))[1])
+        # Mapped forces scatter widely, and only squares fit their mean.
+        noisy = target == "forces" and extensions.topology is not None
+        kind = term.kind or ("mse" if squares or noisy else _TARGETS.get(target, ("", "mse"))[1])
         terms[name] = term.model_copy(update={"target": target, "kind": kind, "weight": weight})
     return terms
 

@@ -96,7 +96,7 @@ def pitted(edge):
 
 def test_a_chain_that_blows_up_is_rolled_back_and_says_so(capsys):
     state = thermo.State(Atoms("Ar2", [[0, 0, 0], [2, 0, 0]]), TEMPERATURE, friction=20)
-    frames = thermo.simulate(pitted(2.64), state)
+    frames = thermo.simulate(pitted(2.56), state)
     rollbacks = frames.frame_fields["rollbacks"][0]
     assert rollbacks and "".join(capsys.readouterr()).count("was rolled back") == rollbacks
     assert np.isfinite(frames.energies).all()

@@ -77,6 +77,13 @@ def test_frames_are_reweighted_until_their_effective_share_drops():
     assert 0.9 <= min(shares) < 0.999 and 2 < result.history[-1]["samplings"] < 12
 
 
+def test_a_fit_that_ends_far_from_its_optimum_says_so(capsys):
+    state = systems.dimer_state(frames=640, targets=[thermo.Average(bond_length, 2.8)])
+    for updates in (1, 12):
+        thermo.difftre(spring(), state, updates=updates)
+        assert ("has not converged" in "".join(capsys.readouterr())) == (updates == 1)
+
+
 def test_force_matching_settles_what_the_target_leaves_open():
     target = thermo.Average(bond_length, spring_shares(2.2, 2.0) @ LENGTHS, tolerance=0.01)
     settings = {"force_data": systems.exact_dimers(500, 2.2, 2.0), "force_learning_rate": 0.02}
@@ -137,7 +144,7 @@ def test_difftre_recovers_a_lennard_jones_fluid(fluid):
 def test_a_density_is_reached_under_pressure():
     start, target = systems.argon_crystal(2, 5.6), thermo.Density(1.25)
     state = thermo.State(start, 100, 500, targets=[target], frames=200, **FLUID)
-    settings = {"updates": 10, "frozen": "log_epsilon", "verbose": False}
+    settings = {"updates": 18, "frozen": "log_epsilon", "verbose": False}
     result = thermo.difftre(systems.argon(cutoff=5.0), state, **settings)
     densities = 32 * 39.948 * 1.66054 / np.linalg.det(result.trajectories[0].cells)
     assert densities.mean() == pytest.approx(1.25, rel=0.015) and result.history[0]["loss"] > 100
