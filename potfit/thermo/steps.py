@@ -16,6 +16,8 @@ from potfit.thermo.space import Space
 # Newton's method estimates a matrix, for which it needs several frames per parameter.
 _MOST_FOR_NEWTON = 200
 _NEWTON_RATE, _ADAM_RATE = 0.8, 1e-3
+# In so many updates a fit has learnt the noise of its frames, however well they still reweight.
+_NEWTON_REUSE, _OTHER_REUSE = 3, 10
 # Of the mean Fisher information in a parameter's array. Parameters that the frames hardly see,
 # as in a core, could otherwise move without bound.
 _FLOOR = 0.03
@@ -54,6 +56,11 @@ class Stepper:
     def decay(self, step: int) -> float:
         """The share of the rate, which falls over the second half so that noise averages out."""
         return min(2 * (1 - step / self._options.updates), 1.0)
+
+    def wants_new_frames(self, step: int) -> bool:
+        """After so many updates, whatever the weights are."""
+        reuse = _NEWTON_REUSE if self.is_newton else _OTHER_REUSE
+        return step == self._options.updates or step % reuse == 0
 
     def is_far(self, found: Evaluation) -> bool:
         """Whether it is known that the optimum lies beyond the reach of one step."""

@@ -184,11 +184,11 @@ class Training:
         return Point(vector, optimizer, forces)
 
     def _moved_to(self, state: TrainingState, point: Point) -> TrainingState:
-        """With new frames where the old ones no longer stand for the point, and at the end."""
-        last = state.step == self._options.updates
+        """With new frames where the old ones no longer stand for the point, or are due."""
+        due = self._stepper.wants_new_frames(state.step)
         trajectories = [
             self._sample(index, point.vector, own, state.step)
-            if last or own.share(point.vector) < self._options.resample_below
+            if due or own.share(point.vector) < self._options.resample_below
             else own
             for index, own in enumerate(state.trajectories)
         ]

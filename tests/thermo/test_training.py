@@ -74,7 +74,7 @@ def test_frames_are_reweighted_until_their_effective_share_drops():
     )
     assert spring_of(result.potential) == pytest.approx((2.3, 2.0), rel=0.05)
     shares = [row["effective_share"] for row in result.history]
-    assert 0.9 <= min(shares) < 0.999 and 2 < result.history[-1]["samplings"] < 12
+    assert 0.9 <= min(shares) < 0.999 and 8 < result.history[-1]["samplings"] < 16
 
 
 def test_a_fit_that_ends_far_from_its_optimum_says_so(capsys):
@@ -143,8 +143,8 @@ def test_difftre_recovers_a_lennard_jones_fluid(fluid):
 
 def test_a_density_is_reached_under_pressure():
     start, target = systems.argon_crystal(2, 5.6), thermo.Density(1.25)
-    state = thermo.State(start, 100, 500, targets=[target], frames=200, **FLUID)
-    settings = {"updates": 18, "frozen": "log_epsilon", "verbose": False}
+    state = thermo.State(start, 250, 3500, targets=[target], frames=200, **FLUID)
+    settings = {"updates": 12, "frozen": "log_epsilon", "verbose": False}
     result = thermo.difftre(systems.argon(cutoff=5.0), state, **settings)
     densities = 32 * 39.948 * 1.66054 / np.linalg.det(result.trajectories[0].cells)
     assert densities.mean() == pytest.approx(1.25, rel=0.015) and result.history[0]["loss"] > 100
