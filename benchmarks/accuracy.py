@@ -12,7 +12,9 @@ import potfit
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to potfit fit.")
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other flags go to potfit fit.", allow_abbrev=False
+    )
     parser.add_argument("--sets", nargs="+", choices=sets.NAMES, default=sets.NAMES)
     parser.add_argument("--time", default="5m")
     parser.add_argument("--out", type=Path)

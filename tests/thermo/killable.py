@@ -3,21 +3,25 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 from potfit import thermo
 from potfit.train.folder import Folder
 from tests.thermo import systems
 
+# A spring, frames of a stiffer one, and the fifth checkpoint of each run.
+STORED = Path(__file__).parents[1] / "stored" / "thermo_1"
+
 
 def run(method, out=None):
     settings = {"out": out, "checkpoint_interval": 1e-9, "verbose": False}
-    data = systems.exact_dimers(200, 2.2, 1.5)
+    start, data = STORED / "start.h5", STORED / "data.h5"
     if method == "posterior":
         settings |= {"members": 4, "steps": 2000, "noise": {"forces": 0.3}}
-        return thermo.sample_posterior(systems.spring(2.2, 1.5), data, **settings)
+        return thermo.sample_posterior(start, data, **settings)
     settings |= {"updates": 10, "optimizer": "adam", "learning_rate": 0.1, "force_data": data}
     state = systems.dimer_state(frames=320, targets=[thermo.Average(systems.bond_length, 2.2)])
-    return thermo.difftre(systems.spring(), state, **settings).potential
+    return thermo.difftre(start, state, **settings).potential
 
 
 def kill_after(count):

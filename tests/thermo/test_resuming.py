@@ -1,3 +1,4 @@
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,6 +25,16 @@ def test_a_killed_run_ends_where_an_unbroken_one_does(method, tmp_path):
     np.testing.assert_array_equal(flat(resumed), flat(potfit.load(tmp_path)))
     after = (tmp_path / "history.csv").read_text()
     assert after.startswith(before) and len(after) > len(before) and before.count("\n") > 2
+
+
+@pytest.mark.parametrize("method", ["difftre", "posterior"])
+def test_a_checkpoint_of_version_1_goes_on(method, tmp_path):
+    shutil.copytree(killable.STORED / method, tmp_path, dirs_exist_ok=True)
+    before = (tmp_path / "history.csv").read_text()
+    last = killable.run(method, tmp_path).members[-1]
+    assert (tmp_path / "history.csv").read_text().startswith(before)
+    length, stiffness = thermo.bonded_parameters(last)["bonds"]["A", "A"]
+    assert length == pytest.approx(2.2, abs=0.06) and stiffness > 1
 
 
 def test_a_folder_resumes_its_own_run_only(tmp_path, capsys):
