@@ -31,10 +31,14 @@ def test_a_killed_run_ends_where_an_unbroken_one_does(method, tmp_path):
 def test_a_checkpoint_of_version_1_goes_on(method, tmp_path):
     shutil.copytree(killable.STORED / method, tmp_path, dirs_exist_ok=True)
     before = (tmp_path / "history.csv").read_text()
-    last = killable.run(method, tmp_path).members[-1]
+    resumed, unbroken = killable.run(method, tmp_path), killable.run(method)
     assert (tmp_path / "history.csv").read_text().startswith(before)
-    length, stiffness = thermo.bonded_parameters(last)["bonds"]["A", "A"]
-    assert length == pytest.approx(2.2, abs=0.06) and stiffness > 1
+    found, expected = (
+        thermo.bonded_parameters(potential.members[-1])["bonds"]["A", "A"]
+        for potential in (resumed, unbroken)
+    )
+    # Another processor rounds otherwise, and the trajectories part.
+    assert found == pytest.approx(expected, rel=0.01)
 
 
 def test_a_folder_resumes_its_own_run_only(tmp_path, capsys):
