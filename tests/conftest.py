@@ -6,6 +6,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# Workers that compete for cores lose much of their time in threads that wait for each other.
+_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))
+if 0 < _WORKERS <= len(_CORES):
+    os.sched_setaffinity(0, _CORES[int(os.environ["PYTEST_XDIST_WORKER"][2:]) :: _WORKERS])
+os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Four devices let the tests compare sharded results with those of one device.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 # Tests share their compilations with each other, but not with the developer's own cache.
@@ -28,6 +35,24 @@ _SLOW_FILES += ("test_training", "test_priors")
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in _SLOW_FILES)
+
+
+@pytest.fixture
+def all_cores():
+    """For tests of the work that potfit shares among cores, of which a worker may have only one."""
+    if not _CORES:
+        yield
+        return
+    own = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, _CORES)
+    yield
+    os.sched_setaffinity(0, own)
+
+
+@pytest.fixture
+def own_devices(monkeypatch):
+    """Processes that a test starts get a device for each core, as those of a user do."""
+    monkeypatch.delenv("JAX_NUM_CPU_DEVICES")
 
 
 @pytest.fixture(scope="session")

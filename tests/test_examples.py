@@ -13,6 +13,7 @@ from nbclient import NotebookClient
 import potfit
 
 ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.usefixtures("own_devices")
 
 
 def run(name, *arguments):
@@ -77,7 +78,7 @@ def test_relative_entropy_recovers_the_bond_of_ethane(public_data, tmp_path):
     assert fitted == pytest.approx(mapped, abs=0.005) and start != pytest.approx(mapped, abs=0.1)
 
 
-def test_the_water_example_comes_closer_to_the_experiment(public_data, tmp_path):
+def test_the_water_example_comes_closer_to_the_experiment(public_data, all_cores, tmp_path):
     run("difftre_water.py", "--out", tmp_path, "--updates", "1", "--frames", "100")
     history = np.genfromtxt(tmp_path / "history.csv", delimiter=",", names=True)
     assert history["radial_rmse"][1] < 0.8 * history["radial_rmse"][0]

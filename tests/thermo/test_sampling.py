@@ -16,6 +16,8 @@ from potfit.thermo.weights import weigh
 from tests.thermo import systems
 from tests.thermo.systems import LENGTHS, TEMPERATURE, THERMAL, spring, spring_shares
 
+pytestmark = pytest.mark.usefixtures("all_cores")
+
 
 def lengths_of(frames):
     return thermo.internal_coordinates(systems.DIMER, frames)["bonds"][:, 0]

@@ -1,6 +1,7 @@
 """A fit that uses all that a checkpoint must hold: `killable.py OUT [SIGNAL STEP]`."""
 
 import os
+import signal
 import sys
 
 import optax
@@ -39,6 +40,8 @@ class Signal(potfit.train.Callback):
 
 
 if __name__ == "__main__":
+    # A shell starts background jobs with SIGINT ignored, and potfit would respect that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     out, number, step, interval = sys.argv[1:]
     callbacks = [Signal(int(number), int(step))]
     argon.fit(out=out, callbacks=callbacks, checkpoint_interval=float(interval), **SETTINGS)
