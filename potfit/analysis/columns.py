@@ -6,9 +6,7 @@ from potfit.analysis.group_tally import angles, has_direction
 from potfit.analysis.grouping import plain
 from potfit.analysis.predictions import Predictions
 from potfit.data import Dataset
-from potfit.data.elements import chemical_symbols
-
-_SYMBOLS = np.array(chemical_symbols, object)
+from potfit.data.elements import type_names
 
 
 def squared_errors(predicted: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +70,9 @@ def atom_errors(predictions: Predictions, atoms: np.ndarray) -> dict[str, np.nda
     data = predictions.data
     frames = np.searchsorted(data.offsets, atoms, side="right") - 1
     columns = places(data, frames)
-    columns |= {"atom": atoms - data.offsets[frames], "element": _SYMBOLS[data.numbers[atoms]]}
+    names = np.array(list(type_names(data).values()), object)
+    columns["atom"] = atoms - data.offsets[frames]
+    columns["element"] = names[np.searchsorted(data.elements, data.numbers[atoms])]
     if predictions.forces is not None:
         predicted, labels = predictions.forces[atoms], data.forces[atoms]
         squares, counts = squared_errors(predicted, labels)

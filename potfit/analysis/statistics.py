@@ -7,7 +7,7 @@ import numpy as np
 
 from potfit.data import Dataset
 from potfit.data.audit import sampling
-from potfit.data.elements import chemical_symbols
+from potfit.data.elements import chemical_symbols, type_names
 
 NEIGHBOR_CUTOFF = 5.0  # Å
 _PAIR_BUDGET = 5_000_000
@@ -45,19 +45,19 @@ class Statistics:
 def describe(dataset: Dataset) -> Statistics:
     """The statistics of a data set. Distances come from a sample where it is very large."""
     sample = sampling.draw(dataset, np.arange(len(dataset)), _PAIR_BUDGET, NEIGHBOR_CUTOFF)
-    atoms = np.bincount(dataset.numbers)
+    atoms, names = np.bincount(dataset.numbers), type_names(dataset)
     groups = [name for name in dataset.frame_fields.get("config_type", ()) if name is not None]
     return Statistics(
         frames=len(dataset),
         atoms=len(dataset.numbers),
-        elements={chemical_symbols[number]: int(atoms[number]) for number in dataset.elements},
+        elements={name: int(atoms[number]) for number, name in names.items()},
         groups=dict(collections.Counter(groups).most_common()),
         labels=dataset.label_counts(),
         energy_per_atom=_range(dataset.energies / dataset.atom_counts),
         force_length=_range(np.linalg.norm(dataset.forces, axis=1)),
         pressure=_range(-dataset.stresses[:, :3].mean(axis=1)),
         neighbors=_range(np.bincount(sample.centers, minlength=len(sample.data.numbers))),
-        shortest_distances=_shortest_distances(sample),
+        shortest_distances=_shortest_distances(sample, names),
         frames_measured=len(sample.frames),
     )
 
@@ -71,12 +71,12 @@ def _range(values: np.ndarray) -> dict[str, float] | None:
     )
 
 
-def _shortest_distances(sample: sampling.Sample) -> dict[str, float]:
+def _shortest_distances(sample: sampling.Sample, names: dict[int, str]) -> dict[str, float]:
     numbers = sample.data.numbers
     shortest = np.full((len(chemical_symbols),) * 2, np.inf)
     lengths = np.sqrt(np.einsum("px,px->p", sample.vectors, sample.vectors))
     np.minimum.at(shortest, (numbers[sample.centers], numbers[sample.others]), lengths)
     return {
-        f"{chemical_symbols[first]}-{chemical_symbols[second]}": float(shortest[first, second])
+        f"{names[first]}-{names[second]}": float(shortest[first, second])
         for first, second in np.argwhere(np.triu(np.isfinite(shortest)))
     }

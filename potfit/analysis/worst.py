@@ -10,6 +10,7 @@ from potfit.analysis.columns import atom_errors, force_errors, frame_errors, pla
 from potfit.analysis.grouping import plain
 from potfit.analysis.predictions import Predictions, pairs
 from potfit.analysis.table import Column, Table
+from potfit.data.elements import chemical_symbols, type_names
 from potfit.metrics import UNITS, in_thousandths
 
 ATOMS = "atoms"
@@ -54,6 +55,7 @@ class Worst:
 
     def add(self, predictions: Predictions) -> None:
         data, by_frame = predictions.data, frame_errors(predictions)
+        types = type_names(data)
         labelled = {name: np.isfinite(labels).any(axis=1) for name, _, labels in pairs(predictions)}
         if "forces" in labelled:
             labelled[ATOMS] = labelled["forces"]
@@ -68,7 +70,7 @@ class Worst:
                 frames = self._largest(by_frame[_RANKED_BY[name]], labelled[name])
                 spans = (data.numbers[slice(*data.offsets[i : i + 2])] for i in frames)
                 columns = places(data, frames)
-                columns["formula"] = np.array([Symbols(s).get_chemical_formula() for s in spans])
+                columns["formula"] = np.array([_formula(numbers, types) for numbers in spans])
                 columns |= {key: values[frames] for key, values in by_frame.items()}
             groups = data.frame_fields.get("config_type")
             for values in zip(*(column.tolist() for column in columns.values()), strict=True):
@@ -93,6 +95,14 @@ class Worst:
         rows = self._rows[name][:count]
         keys = dict.fromkeys(key for row in rows for key in row)
         return Table([keys | row for row in rows], columns)
+
+
+def _formula(numbers: np.ndarray, names: dict[int, str]) -> str:
+    if all(name == chemical_symbols[number] for number, name in names.items()):
+        return str(Symbols(numbers).get_chemical_formula())
+    # A bead's name may end in a digit.
+    counts = zip(*np.unique(numbers, return_counts=True), strict=True)
+    return ", ".join(f"{count} {names[number]}" for number, count in counts)
 
 
 def _badness(error: float) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from potfit.data.dataset import Dataset
-from potfit.data.elements import chemical_symbols
+from potfit.data.elements import chemical_symbols, type_names
 from potfit.data.hints import counted
 from potfit.data.summary import describe_conventions
 
@@ -91,7 +91,7 @@ def dataset_facts(data: Dataset) -> dict[str, str]:
     files = (f"{source.name}: {describe_conventions(source)}" for source in data.sources)
     return {
         "Frames": f"{len(data):,} of {sizes}, {int(data.pbc.any(axis=1).sum()):,} periodic",
-        "Atoms": listed(f"{chemical_symbols[z]} {atoms[z]:,}" for z in data.elements),
+        "Atoms": listed(f"{name} {atoms[number]:,}" for number, name in type_names(data).items()),
         "Labels": ", ".join(counted(n, nouns[name]) for name, n in labels.items() if n) or "none",
         "Groups": listed(f"{name} ({count:,})" for name, count in groups.most_common()),
         "Fields": listed([*data.frame_fields, *(f"{n} (per atom)" for n in data.atom_fields)]),

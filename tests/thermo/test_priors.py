@@ -103,6 +103,20 @@ def test_force_matching_learns_what_the_priors_leave(model, labelled, tmp_path):
     assert "Head" in (tmp_path / "run" / "report.html").read_text()
 
 
+def test_beads_are_shown_by_name_and_not_as_the_elements_that_stand_in(labelled, tmp_path):
+    frames = labelled[:3]
+    errors = potfit.evaluate(chain_priors(), frames)
+    for row in errors.worst_atoms(10):
+        assert row["element"] == CHAIN.names[row["atom"] % 4]
+    formula = errors.worst_frames(1)[0]["formula"]
+    assert sorted(formula.split(", ")) == ["16 B", "8 C", "8 Head"]
+    assert potfit.inspect(frames).statistics.elements == {"Head": 24, "B": 48, "C": 24}
+    errors.write_report(tmp_path / "report.html", seconds=1)
+    page = (tmp_path / "report.html").read_text()
+    assert "Head 24" in page
+    assert "potfit inspect" not in page
+
+
 def test_frames_that_do_not_match_the_topology_are_refused(labelled):
     priors = chain_priors()
     with pytest.raises(PotfitError, match="bead 0 is C, but the topology has Head there"):

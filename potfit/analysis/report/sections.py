@@ -69,6 +69,8 @@ def data(contents: Contents) -> str:
 
 
 def audit(contents: Contents) -> str:
+    if contents.potential is not None and contents.potential.topology is not None:
+        return ""
     if contents.problems is None:
         text = "The labels were not audited for this page."
         text += " The warnings of the fit's own audit are in the verdict." * bool(contents.history)
