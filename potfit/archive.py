@@ -39,7 +39,8 @@ def write_archive(
         for name, array in arrays.items():
             file[name] = array
     with atomic_path(path) as temporary:
-        temporary.write_bytes(buffer.getbuffer())
+        # A view from getbuffer() that a failed write's traceback holds can crash Python 3.12.
+        temporary.write_bytes(buffer.getvalue())
 
 
 def read_archive(

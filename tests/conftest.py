@@ -10,7 +10,9 @@ from hypothesis import settings
 _CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 _WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))
 if 0 < _WORKERS <= len(_CORES):
-    os.sched_setaffinity(0, _CORES[int(os.environ["PYTEST_XDIST_WORKER"][2:]) :: _WORKERS])
+    # One that replaces a crashed worker has a higher number.
+    _WORKER = int(os.environ["PYTEST_XDIST_WORKER"][2:]) % _WORKERS
+    os.sched_setaffinity(0, _CORES[_WORKER::_WORKERS])
 os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Four devices let the tests compare sharded results with those of one device.

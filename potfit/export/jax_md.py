@@ -45,7 +45,7 @@ class JaxMD:
     """
 
     def __init__(self, potential: Potential, atoms: Atoms, skin: float) -> None:
-        from jax_md import space
+        from potfit.export.jax_md_modules import space
 
         self._dtype = jnp.result_type(float)
         if self._dtype != np.float64 and potential.dtype == "float64":
@@ -111,7 +111,7 @@ class JaxMD:
         images = neighbor.unwrapped(positions)
         steps = images[neighbor.indices] - images[:, None] + neighbor.shifts
         with jax.default_matmul_precision("highest"):
-            from jax_md import space
+            from potfit.export.jax_md_modules import space
 
             vectors = space.transform(box, steps)
             graph = table_graph(
@@ -159,7 +159,7 @@ class JaxMD:
 
 
 def _box_of(state: Any, extra: dict[str, Any], default: jax.Array) -> Any:
-    from jax_md import simulate
+    from potfit.export.jax_md_modules import simulate
 
     if isinstance(state, simulate.NPTNoseHooverState):
         return simulate.npt_box(state)

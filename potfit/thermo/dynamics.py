@@ -109,7 +109,7 @@ class Dynamics:
     def _move_atoms(
         self, params: Any, timestep: jax.Array, chain: Chains, neighbors: Neighbors
     ) -> tuple[Chains, jax.Array]:
-        from jax_md import simulate, space
+        from potfit.export.jax_md_modules import simulate, space
 
         def forces(positions: jax.Array) -> jax.Array:
             return self._system.forces(params, neighbors, positions, chain.cell)

@@ -1,6 +1,7 @@
 import dataclasses
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -132,3 +133,14 @@ def test_the_example_runs_at_constant_pressure(files, monkeypatch, capsys):
     rows = np.array(re.findall(r"(\S+) eV, (\S+)", capsys.readouterr().out), float)
     assert rows[0, 0] == pytest.approx(in_ase("morse", crystal())["energy"], abs=1e-5)
     assert np.isfinite(rows).all() and abs(rows[-1, 1] - rows[0, 1]) > 0.1
+
+
+def test_the_integrators_load_when_the_libraries_of_jax_mds_networks_do_not():
+    script = """
+import sys
+sys.modules["flax"] = None
+from potfit.export.jax_md_modules import simulate, space
+print(simulate.nvt_langevin.__name__, space.free()[1](1.0, 2.0), "jax_md" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["nvt_langevin", "3.0", "False"], done.stderr
