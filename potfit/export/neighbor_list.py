@@ -119,7 +119,7 @@ def _search(
     counts = np.bincount(centers, minlength=len(positions))
     inverse = np.linalg.inv(cell.T).astype(np.float32)
     if counts.max() > width:
-        return (*_empty(len(positions), width, counts.max()), inverse)
+        return (*_empty(len(positions), width, int(counts.max())), inverse)
     indices = in_rows(others.astype(np.int32), counts, width, -1)
     needed = np.array(counts.max(), np.int32)
     return indices, in_rows(shifts.astype(np.int32), counts, width, 0), needed, inverse

@@ -64,9 +64,8 @@ def check_offsets(dataset: Dataset, fit: ForceFit | None, first_suspect: int = 0
     frames = np.flatnonzero(np.isfinite(data.energies) & fit.trusted)[:_MOST_FRAMES]
     sources, counts = data.origins[frames, 0], data.atom_counts[frames]
     sizes = np.bincount(dataset.origins[:, 0])
-    files = [s for s in np.argsort(-sizes, kind="stable") if (sources == s).sum() >= 2][
-        :_MOST_FILES
-    ]
+    largest_first = np.argsort(-sizes, kind="stable").tolist()
+    files = [s for s in largest_first if (sources == s).sum() >= 2][:_MOST_FILES]
     if len(files) < 2:
         return []
     noise = ERROR_LENGTH * fit.errors[frames] * np.sqrt(counts)
