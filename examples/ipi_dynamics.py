@@ -25,6 +25,7 @@ INPUT = """\
     </properties>
   </output>
   <total_steps>{steps}</total_steps>
+  <prng><seed>1</seed></prng>
   <ffsocket name="potfit" mode="unix" pbc="false">
     <address>{address}</address>
   </ffsocket>
