@@ -29,10 +29,13 @@ def precision(dtype: DTypeLike) -> Iterator[None]:
 
 
 def prepare_runtime() -> None:
-    """Called by whatever runs a model. Each part gives way to the user's own choice."""
+    """Called by whatever runs a model. The user's own choices stand, where they are safe."""
     _keep_freed_memory()
     _use_cores_as_devices()
-    _cache_compilations()
+    if jax.distributed.is_initialized():
+        _compile_afresh()
+    else:
+        _cache_compilations()
 
 
 def quick_compiler_options() -> dict[str, Any]:
@@ -121,6 +124,18 @@ def _cache_compilations() -> None:
         if os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
             _silence_false_alarms()
+
+
+def _compile_afresh() -> None:
+    """Turn the cache off for one of several processes, even a cache of the user's.
+
+    Only process 0 writes to it. With jax 0.12, a step that one process has loaded and another has
+    compiled waits for ever in its exchanges.
+    """
+    from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+    jax.config.update("jax_enable_compilation_cache", False)
+    reset_cache()
 
 
 def _silence_false_alarms() -> None:

@@ -58,6 +58,8 @@ def connect(
             f"The processes could not connect ({error}). Check the coordinator's address, and "
             "connect before anything else uses jax."
         ) from error
+    # Once more, since joined processes must not use the cache.
+    prepare_runtime()
 
 
 def _whole_node() -> list[int] | None:

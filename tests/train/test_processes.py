@@ -65,7 +65,9 @@ def latest_step(out):
 
 
 def wait_for_step(out, step, processes):
+    give_up = time.monotonic() + 300
     while latest_step(out) < step:
+        assert time.monotonic() < give_up, "The processes hang."
         assert all(process.poll() is None for process in processes), finish(processes)
         time.sleep(0.01)
 
@@ -90,11 +92,15 @@ def test_two_processes_match_one_through_a_kill_and_a_signal(store, tmp_path):
     assert two == pytest.approx(one, rel=1e-9, abs=1e-12)
 
 
-def test_two_processes_share_a_stream(store, tmp_path):
+def test_two_processes_share_a_stream_and_no_compilations(store, tmp_path_factory, monkeypatch):
+    tmp_path, cache = tmp_path_factory.mktemp("run"), tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     flags = ["--epochs", "2", "--set", "stream=true", "--set", "stream_atoms=50"]
     flags += ["--set", "validation_fraction=0", "--set", "micro_batches=2"]
     with started(store, tmp_path, 2, *flags) as processes:
         finish(processes)
+    assert not list(cache.iterdir())
     data = potfit.read(store)
     with (tmp_path / "history.csv").open() as file:
         rows = list(csv.DictReader(file))[1:]
