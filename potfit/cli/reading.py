@@ -31,6 +31,7 @@ _FLAGS: dict[str, tuple[type, str | None, str]] = {
     "weight": (float, "NUMBER", "Multiplies the weight of each frame."),
     "isolated_atoms": (str, "HOW", "reference (the default), keep or drop."),
     "skip_frames": (str, "LIST", "Frames to leave out, counted from 0: 3,10-19."),
+    "every": (int, "N", "Take every N-th frame, beginning with the first."),
     "keep_whole_frames": (bool, None, "Read a file that is cut off, up to the cut."),
     "keep_unconverged": (bool, None, "Keep steps whose electronic loop did not converge."),
 }

@@ -15,6 +15,11 @@ from potfit.data.hints import suggest
 from potfit.exceptions import PotfitError
 
 VOIGT_ORDER = ("xx", "yy", "zz", "yz", "xz", "xy")
+_CHOICES = {
+    "force_sign": ("force", "gradient"),
+    "stress_sign": ("tension", "compression"),
+    "isolated_atoms": ("reference", "keep", "drop"),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,12 +51,16 @@ class ReadOptions:
     weight: float = 1.0
     isolated_atoms: str = "reference"
     skip_frames: list[int] | int | str | None = None
+    every: int = 1
     keep_whole_frames: bool = False
     keep_unconverged: bool = False
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
+            if field.name in _CHOICES and isinstance(value, str):
+                value = value.lower()
+                object.__setattr__(self, field.name, value)
             if value is None and field.default is None:
                 continue
             try:
@@ -67,9 +76,9 @@ class ReadOptions:
                 raise PotfitError(f"{name!r} is no reading option. {suggest(str(name), names)}")
         given = {name: value for name, value in changes.items() if value is not None}
         for name, value in given.items():
-            if isinstance(value, str) and name in ("weight", "energy_shift"):
+            if isinstance(value, str) and name in ("weight", "energy_shift", "every"):
                 with contextlib.suppress(ValueError):
-                    given[name] = float(value)
+                    given[name] = int(value) if name == "every" else float(value)
             elif isinstance(value, str) and name.startswith("keep_"):
                 given[name] = TRUTH_VALUES.get(value.lower(), value)
         return dataclasses.replace(self, **given)
@@ -176,21 +185,25 @@ def _weight(value: Any) -> None:
         raise ValueError("give a number that is zero or more.")
 
 
+def _stride(value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError("give a whole number from 1, such as 10 for every tenth frame.")
+
+
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "energy_unit": lambda unit: units.energy_factor(_text(unit)),
     "length_unit": lambda unit: units.length_factor(_text(unit)),
     "force_unit": lambda unit: units.force_factor(_text(unit)),
     "stress_unit": lambda unit: units.stress_factor(_text(unit)),
-    "force_sign": _one_of("force", "gradient"),
-    "stress_sign": _one_of("tension", "compression"),
     "stress_order": parse_stress_order,
     "energy_shift": parse_energy_shift,
     "elements": _type_map,
     "cell": parse_cell,
     "pbc": parse_pbc,
     "weight": _weight,
-    "isolated_atoms": _one_of("reference", "keep", "drop"),
     "skip_frames": parse_frame_ranges,
+    "every": _stride,
     "keep_whole_frames": _one_of(True, False),
     "keep_unconverged": _one_of(True, False),
+    **{name: _one_of(*choices) for name, choices in _CHOICES.items()},
 }
