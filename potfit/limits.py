@@ -16,15 +16,18 @@ MOST_ARCHIVE_MEMBERS = 1_000_000
 MOST_COMPRESSION, FREELY_UNPACKED_BYTES = 1000, 64 * 2**20
 MOST_NEIGHBORS = 10_000  # Of an atom, within the cutoff.
 
-# Settings.
-MOST_CONFIG_BYTES = 2**20
+# Settings, and lists of files.
+LONGEST_YAML = 4_000_000  # Characters.
 DEEPEST_NESTING = 20  # Of lists and mappings.
-MOST_CONFIG_VALUES = 100_000  # With every alias written out.
+MOST_YAML_VALUES = 100_000  # With every alias written out.
 MOST_CHANNELS = 512
 MOST_LAYERS = 8
 MOST_MEMBERS = 64  # Of an ensemble.
 MOST_PACKS = 4096  # In a batch, and also its micro-batches.
 MOST_BASIS_FUNCTIONS = 20_000  # Of ace, for each element.
+MOST_SHAPES = 32  # Of batches.
+MOST_EPOCHS = 1_000_000
+LARGEST_COUNT = 2**31 - 1  # Steps are counted in 32 bits.
 
 
 def require_within(count: float, limit: float, what: str, remedy: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import pydantic
 import yaml
 
+from potfit.data.bounded_yaml import BoundedLoader
 from potfit.data.files import mend_encoding, open_text
 from potfit.exceptions import PotfitError
+from potfit.limits import LONGEST_YAML
 from potfit.train.settings import LENGTH_SETTINGS, Settings, spell_out_terms
 
 _HEADINGS = {
@@ -28,16 +31,19 @@ _DECIDES = {
     "validation_steps": ("validation_interval",),
     "validation_interval": ("validation_steps",),
 }
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 200
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(BoundedLoader, yaml.SafeLoader):
     """Without the traps of YAML: a key given twice, 010 as 8, 10:20 as 620 and NO as false."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            seen.add(str(key.value))
             if key.tag.endswith(":bool"):
                 key.tag = self.DEFAULT_SCALAR_TAG
         return super().construct_mapping(node, deep)
@@ -51,20 +57,21 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
 
 def parse_yaml(text: str) -> Any:
     """Raises a `yaml.YAMLError` or a `ValueError` for text that is no YAML."""
-    # Text copied from a web page has no-break spaces.
-    return yaml.load(text.replace("\xa0", " "), _Loader)
+    return yaml.load(text, _Loader)
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The mapping in a YAML file."""
     try:
         with open_text(Path(path).expanduser()) as file:
-            values = parse_yaml(mend_encoding(file.read()))
+            values = parse_yaml(mend_encoding(file.read(LONGEST_YAML + 1)))
     except OSError as error:
         raise PotfitError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         reason = str(error).replace('in "<unicode string>", ', "in ")
-        raise PotfitError(f"{path}: this is no valid YAML. Mend it here: {reason}") from error
+        raise PotfitError(
+            f"{path}: this is no valid YAML of settings. Mend it: {reason}"
+        ) from error
     if not isinstance(values, dict | None):
         raise PotfitError(f"{path}: expected lines of the form `setting: value`.")
     return values or {}
@@ -74,7 +81,11 @@ def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, A
     """The settings in a YAML file, with those of `given` on top. None counts as not given."""
     given, stored = present(given), present({} if config is None else read_config(config))
     _checked(stored, f"{config}: ")
-    changed = {name for name, value in given.items() if value != stored.get(name, value)}
+    changed = {
+        name
+        for name in given.keys() & stored.keys()
+        if str(given[name]).casefold() != str(stored[name]).casefold()
+    }
     changed |= given.keys() & {"validation_steps", "validation_interval"}
     replaced = {name for cause in changed for name in _DECIDES.get(cause, ())}
     replaced |= set(LENGTH_SETTINGS) if given.keys() & LENGTH_SETTINGS else set()
@@ -135,4 +146,7 @@ def _checked(values: Mapping[str, Any], place: str) -> Settings:
         reason = fault["msg"].removeprefix("Value error, ")
         if isinstance(fault["input"], dict):
             raise PotfitError(f"{place}{f'{name}: ' if name else ''}{reason}") from None
-        raise PotfitError(f"{place}{name} cannot be {fault['input']!r}: {reason}") from None
+        if fault["type"] == "less_than_equal":
+            reason = f"the limit is {fault['ctx']['le']:,}"
+        shown = _SHORT.repr(fault["input"])
+        raise PotfitError(f"{place}{name} cannot be {shown}: {reason}") from None

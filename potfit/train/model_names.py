@@ -24,6 +24,7 @@ def parts_of_name(name: str | None) -> Parts:
 
 def checked_name(name: str) -> str:
     """The name in its usual spelling. Raises a `ValueError` if there is no such model."""
+    name = name.lower()
     names, parts = [part.strip() for part in name.split("+")], parts_of_name(name)
     for part in names:
         if part not in (*FAST_MODELS, *NETWORKS):

@@ -3,12 +3,14 @@
 import json
 import os
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 from pydantic import Field
 
+from potfit import limits
 from potfit.data.options import ReadOptions
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.train.model_names import checked_name
 from potfit.train.quantities import parse_duration, parse_size
@@ -40,6 +42,19 @@ def _setting(default: Any, description: str, example: str | None = None) -> Any:
 class Settings(Section):
     """Everything that decides a fit. None means that it is chosen from the data, or is off."""
 
+    other_names: ClassVar[dict[str, str]] = {
+        "batch_size": "batch_atoms",
+        "r_max": "cutoff",
+        "rcut": "cutoff",
+        "lr": "learning_rate",
+        "max_num_epochs": "epochs",
+        "l_max": "max_degree",
+        "max_ell": "max_degree",
+        "num_interactions": "layers",
+        "e0s": "reference_energies",
+        "ema_decay": "average_decay",
+    }
+
     model: str | None = _setting(
         None, "equivariant, local, ace, eam, pair, or a sum such as eam+local", "equivariant"
     )
@@ -47,12 +62,18 @@ class Settings(Section):
         None, "accurate: an ensemble of four, for 30 minutes unless a length is given", "accurate"
     )
     cutoff: Positive | None = _setting(None, "radius of one layer in Å", "5.0")
-    layers: Count | None = _setting(None, "layers of the network", "2")
-    channels: Count | None = _setting(None, "width of the network", "32")
+    layers: Annotated[int, Field(gt=0, le=limits.MOST_LAYERS)] | None = _setting(
+        None, "layers of the network", "2"
+    )
+    channels: Annotated[int, Field(gt=0, le=limits.MOST_CHANNELS)] | None = _setting(
+        None, "width of the network", "32"
+    )
     max_degree: Annotated[int, Field(ge=1, le=6)] | None = _setting(
         None, "highest angular degree l", "3"
     )
-    basis_size: Count | None = _setting(None, "many-body functions of ace, for each element", "800")
+    basis_size: Annotated[int, Field(gt=0, le=limits.MOST_BASIS_FUNCTIONS)] | None = _setting(
+        None, "many-body functions of ace, for each element", "800"
+    )
     body_order: Annotated[int, Field(ge=3, le=5)] | None = _setting(
         None, "most atoms in a term of ace", "5"
     )
@@ -63,7 +84,9 @@ class Settings(Section):
         None, "knots of each spline of pair and eam", "24"
     )
     dtype: Literal["float32", "float64"] | None = _setting(None, "float32 or float64", "float32")
-    ensemble: Count | None = _setting(None, "members, each with its own seed", "4")
+    ensemble: Annotated[int, Field(gt=0, le=limits.MOST_MEMBERS)] | None = _setting(
+        None, "members, each with its own seed", "4"
+    )
     start_from: str | None = _setting(None, "a potential to fine-tune", "old/potential.h5")
     priors: str | None = _setting(None, "a potential of beads, kept fixed under it", "priors.h5")
     reference_energies: dict[str | int, float] | None = _setting(
@@ -79,7 +102,9 @@ class Settings(Section):
     stream: bool | None = _setting(None, "stream HDF5 stores; by default the large ones", "true")
     stream_atoms: Count = _setting(100_000, "atoms of a stream that are shuffled together")
 
-    epochs: Count | None = _setting(None, "passes over the training frames", "100")
+    epochs: Annotated[int, Field(gt=0, le=limits.MOST_EPOCHS)] | None = _setting(
+        None, "passes over the training frames", "100"
+    )
     time: Positive | None = _setting(None, "budget for the whole fit, in place of epochs", "5m")
     steps: Count | None = _setting(
         None, "optimizer steps, in place of epochs; overrides time", "10000"
@@ -111,7 +136,7 @@ class Settings(Section):
         "share of that rate: linear, cosine, constant, or points by fraction, step or epoch",
         "{by: epoch, points: [[0, 1], [50, 0.1]]}",
     )
-    warmup_steps: Annotated[int, Field(ge=0)] | None = _setting(
+    warmup_steps: Annotated[int, Field(ge=0, le=limits.LARGEST_COUNT)] | None = _setting(
         None, "steps in which the rate rises", "50"
     )
     plateau: Plateau | None = _setting(
@@ -137,11 +162,19 @@ class Settings(Section):
     patience: Count | None = _setting(None, "validations without a gain that stop the run", "20")
     min_gain: Weight = _setting(0.0, "the least change of the score that counts as a gain")
 
-    batch_atoms: Count | None = _setting(None, "atoms in a step; large frames make it more", "60")
-    packs: Count | None = _setting(None, "parts of a batch; by default one for each device", "2")
-    max_shapes: Count | None = _setting(None, "batch shapes, each compiled once", "3")
-    micro_batches: Count = _setting(1, "pieces that a step's gradient is added up from")
-    memory_limit: Count | None = _setting(
+    batch_atoms: Annotated[int, Field(gt=0, le=limits.MOST_ATOMS)] | None = _setting(
+        None, "atoms in a step; large frames make it more", "60"
+    )
+    packs: Annotated[int, Field(gt=0, le=limits.MOST_PACKS)] | None = _setting(
+        None, "parts of a batch; by default one for each device", "2"
+    )
+    max_shapes: Annotated[int, Field(gt=0, le=limits.MOST_SHAPES)] | None = _setting(
+        None, "batch shapes, each compiled once", "3"
+    )
+    micro_batches: Annotated[int, Field(gt=0, le=limits.MOST_PACKS)] = _setting(
+        1, "pieces that a step's gradient is added up from"
+    )
+    memory_limit: pydantic.PositiveInt | None = _setting(
         None, "for a step, on each GPU or on the CPU in all; more pieces keep to it", "2GB"
     )
     devices: Count | None = _setting(None, "devices of each process; all by default", "1")
@@ -187,6 +220,16 @@ class Settings(Section):
     @classmethod
     def _know_model(cls, name: str | None) -> str | None:
         return name if name is None or name.startswith(CUSTOM) else checked_name(name)
+
+    @pydantic.field_validator("optimizer")
+    @classmethod
+    def _spell_optimizer(cls, name: str) -> str:
+        return name.strip().lower()
+
+    @pydantic.field_validator("select_by")
+    @classmethod
+    def _spell_column(cls, name: str) -> str:
+        return as_listed(name, ("loss", "valid_loss", POOLED_LOSS))
 
     @pydantic.field_validator("read")
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 
 from potfit.data import Dataset
 from potfit.data.hints import suggest
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.train.extensions import Extensions
 from potfit.train.sections import Curve, Term
@@ -37,7 +38,7 @@ def resolve_terms(
     names = [*_TARGETS, *extensions.targets, *own]
     if taken := [name for name in names if names.count(name) > 1]:
         raise PotfitError(f"The name {taken[0]!r} is taken. Give each term and target its own.")
-    terms = {}
+    given, terms = _as_named(given, names), {}
     for name in dict.fromkeys([*_DEFAULT_WEIGHTS, *extensions.targets, *own, *given]):
         term = given.get(name, Term())
         weight = weights.get(name, 1.0) if term.weight is None else term.weight
@@ -46,7 +47,7 @@ def resolve_terms(
                 raise PotfitError(f"The term {name!r} is your own function. Give it only a weight.")
             terms[name] = Term(weight=weight)
             continue
-        target = term.target or name
+        target = as_listed(term.target or name, names)
         if target not in _TARGETS and target not in extensions.targets:
             raise PotfitError(
                 f"loss.{name}: {target!r} is no target, and no term that was passed to fit. "
@@ -56,6 +57,16 @@ def resolve_terms(
         noisy = target == "forces" and extensions.topology is not None
         kind = term.kind or ("mse" if squares or noisy else _TARGETS.get(target, ("", "mse"))[1])
         terms[name] = term.model_copy(update={"target": target, "kind": kind, "weight": weight})
+    return terms
+
+
+def _as_named(given: Mapping[str, Term], names: list[str]) -> dict[str, Term]:
+    """Terms under the usual spelling of their names. One with a target may have any name."""
+    terms: dict[str, Term] = {}
+    for name, term in given.items():
+        name = name if term.target else as_listed(name, names)
+        stated = {key: getattr(term, key) for key in term.model_fields_set}
+        terms[name] = terms.get(name, Term()).model_copy(update=stated)
     return terms
 
 
