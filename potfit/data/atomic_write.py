@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import secrets
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from potfit.exceptions import PotfitError
@@ -17,12 +19,15 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """
     # Writing through a link keeps the link, as an ordinary write would.
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{target.stem[:100]}.{secrets.token_hex(4)}.tmp{target.suffix}")
+    temporary = target.parent / f".{target.stem[:40]}.{secrets.token_hex(4)}.tmp{target.suffix}"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
+        # A file that was private stays so. There may be none yet, or a file system without modes.
+        with contextlib.suppress(OSError):
+            shutil.copymode(target, temporary)
         temporary.replace(target)
         _sync_folder(target.parent)
     except OSError as error:
@@ -33,6 +38,18 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def remove_leftovers(folder: Path, names: Iterable[str]) -> None:
+    """Remove what a killed `atomic_path` left of the files that match these globs.
+
+    No other process may be writing those files.
+    """
+    for name in map(Path, names):
+        for path in folder.glob(f".{name.stem}.*.tmp{name.suffix}"):
+            if re.search(r"\.[0-9a-f]{8}\.tmp$", path.name.removesuffix(name.suffix)):
+                with contextlib.suppress(OSError):
+                    path.unlink()
 
 
 def _sync_folder(folder: Path) -> None:

@@ -9,7 +9,7 @@ from potfit.data.files import COMPRESSIONS
 from potfit.exceptions import PotfitError
 
 
-def write(dataset: Dataset, path: str | os.PathLike[str]) -> None:
+def write(dataset: Dataset, path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Write the store or extended XYZ. The file appears only once it is whole."""
     target = Path(path).expanduser()
     suffix = target.suffix.lower()
