@@ -12,6 +12,7 @@ import numpy as np
 from potfit.data.elements import chemical_symbols, type_names
 from potfit.data.hints import counted, spell_option
 from potfit.data.options import ReadOptions
+from potfit.data.splitting import frame_keys, held_out
 from potfit.exceptions import PotfitError
 
 if TYPE_CHECKING:
@@ -167,6 +168,7 @@ class Dataset:
     def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """A random `fraction` of the frames and the rest, each in the original order.
 
+        The smaller part takes stretches of trajectories, and at most half of a rare kind of frame.
         Where the fraction is strictly between 0 and 1 and there are two frames, neither is empty.
         """
         if not 0 <= fraction <= 1:
@@ -176,9 +178,9 @@ class Dataset:
         count = round(fraction * len(self))
         if 0 < fraction < 1:
             count = max(1, min(count, len(self) - 1))
-        # NumPy promises a fixed stream for the bit generator, not for `permutation`.
-        order = np.argsort(np.random.PCG64(seed).random_raw(len(self)), kind="stable")
-        return self[np.sort(order[:count])], self[np.sort(order[count:])]
+        keys, rest = frame_keys(seed, len(self)), len(self) - count
+        first = held_out(self, count, keys) if count < rest else ~held_out(self, rest, ~keys)
+        return self[first], self[~first]
 
     def place(self, index: int | np.integer) -> str:
         """A frame's file and its index there, counted from 0: "train.xyz, frame 3"."""
