@@ -24,7 +24,7 @@ from potfit.uncertainty.estimator import (
     describe_uncertainty,
 )
 from potfit.uncertainty.passes import one_shape, take_readings
-from potfit.uncertainty.scale import Scale, fit_scale
+from potfit.uncertainty.scale import Scale, choose_limit, fit_scale
 from potfit.uncertainty.whitening import fit_whitening
 
 _VALIDATION = "validation_frames"
@@ -149,7 +149,8 @@ def _fit_estimator(
     if not (usable := usable & np.isfinite(scores)).any():
         raise PotfitError("The validation frames have only elements that training lacks.")
     scale = fit_scale(scores[usable], species[usable], errors[usable], len(whitenings))
-    return Estimator(whitenings, scale, len(valid), held_out)
+    limit = choose_limit(scale(scores, species), both.forces)
+    return Estimator(whitenings, scale, len(valid), held_out, limit)
 
 
 def _measure_distances(

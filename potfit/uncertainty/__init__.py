@@ -1,7 +1,13 @@
 """Per-atom force uncertainty. `potfit.calibrate` gives a potential one."""
 
-from potfit.uncertainty.estimator import describe_uncertainty, has_uncertainty
+from potfit.uncertainty.estimator import describe_uncertainty, has_uncertainty, uncertainty_limit
 from potfit.uncertainty.passes import force_uncertainty
 from potfit.uncertainty.scale import INTERVAL_90
 
-__all__ = ["INTERVAL_90", "describe_uncertainty", "force_uncertainty", "has_uncertainty"]
+__all__ = [
+    "INTERVAL_90",
+    "describe_uncertainty",
+    "force_uncertainty",
+    "has_uncertainty",
+    "uncertainty_limit",
+]

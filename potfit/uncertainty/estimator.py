@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from potfit.uncertainty.whitening import Whitening
 GROUP = "uncertainty"
 # What the arrays mean. Those of another version count as absent, and can be made again.
 _VERSION = 1
+# Where no limit is stored, it is that of this score: a distance from training, or a spread in eV/Å.
+_FAR_DISTANCE, _LARGE_SPREAD = 8.0, 0.3
 
 
 class Readings(NamedTuple):
@@ -46,12 +49,14 @@ class Estimator:
     scale: From scores to eV/Å.
     frames: How many frames the scale was fitted to.
     held_out: Whether those were validation frames, and not training frames.
+    limit: eV/Å. An atom with more has left the conditions of training.
     """
 
     whitenings: Sequence[Whitening | None]
     scale: Scale
     frames: int = 0
     held_out: bool = True
+    limit: float = math.inf
 
     def __call__(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
         """(atoms,) eV/Å. Infinite for an element that the training frames lacked."""
@@ -88,6 +93,7 @@ class Estimator:
             "exponent": np.array(self.scale.exponent),
             "frames": np.array(self.frames),
             "held_out": np.array(int(self.held_out)),
+            "limit": np.array(self.limit),
         }
         for number, whitening in zip(potential.elements, self.whitenings, strict=True):
             if whitening is not None:
@@ -123,7 +129,9 @@ def stored_estimator(potential: Potential) -> Estimator | None:
         for z in potential.elements
     ]
     scale = Scale(arrays["factors"], float(arrays["exponent"]))
-    return Estimator(whitenings, scale, int(arrays["frames"]), bool(arrays["held_out"]))
+    score = _LARGE_SPREAD if isinstance(potential.model, Ensemble) else _FAR_DISTANCE
+    limit = float(arrays.get("limit", scale.factors.max() * score**scale.exponent))
+    return Estimator(whitenings, scale, int(arrays["frames"]), bool(arrays["held_out"]), limit)
 
 
 def require_estimator(potential: Potential) -> Estimator:
@@ -137,6 +145,12 @@ def require_estimator(potential: Potential) -> Estimator:
 def has_uncertainty(potential: Potential) -> bool:
     """Whether the potential carries a calibrated uncertainty."""
     return stored_estimator(potential) is not None
+
+
+def uncertainty_limit(potential: Potential) -> float | None:
+    """eV/Å, above which the calculator warns; None for a potential without uncertainty."""
+    estimator = stored_estimator(potential)
+    return None if estimator is None else estimator.limit
 
 
 def can_have_uncertainty(potential: Potential) -> bool:
@@ -162,6 +176,7 @@ def describe_uncertainty(potential: Potential) -> str:
         estimator.frames, "validation frame" if estimator.held_out else "training frame"
     )
     text = f"The force uncertainty comes from {source}, calibrated on {frames}."
+    text += f" Its limit is {estimator.limit:.3g} eV/Å."
     if not estimator.held_out:
         text += " It is too small for new frames; calibrate it on validation frames with forces."
     pairs = zip(potential.elements, estimator.whitenings, strict=True)

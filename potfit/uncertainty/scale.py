@@ -13,6 +13,10 @@ _ATOMS_FOR_OWN_FACTOR = 20
 _EXPONENT_SPREAD = 0.25
 _EXPONENTS = np.linspace(0.5, 1.5, 41)
 _TINY = 1e-12
+# A long run of many atoms reaches this many times further than a sample of frames does.
+_HEADROOM = 3.0
+# An uncertainty below this share of the usual force does no harm, however unusual it is.
+_HARMLESS_SHARE = 0.1
 
 
 class Scale(NamedTuple):
@@ -60,3 +64,15 @@ def fit_scale(scores: np.ndarray, species: np.ndarray, errors: np.ndarray, eleme
     level = min(0.9 * (len(sizes) + 1) / len(sizes), 1)
     stretch = max(float(np.quantile(ratios, level)), _TINY) / INTERVAL_90
     return Scale(scale.factors * stretch, scale.exponent)
+
+
+def choose_limit(uncertainties: np.ndarray, forces: np.ndarray) -> float:
+    """eV/Å, which dynamics under the conditions of these training and validation atoms stays below.
+
+    Args:
+        uncertainties: (atoms,) eV/Å, of which some are finite.
+        forces: (atoms, 3) eV/Å, their labels, of which some are finite.
+    """
+    largest = np.quantile(uncertainties[np.isfinite(uncertainties)], 0.999)
+    usual = np.nanmedian(np.abs(forces))
+    return float(f"{max(_HEADROOM * largest, _HARMLESS_SHARE * usual):.2g}")
