@@ -10,6 +10,7 @@ from potfit.data import Dataset
 from potfit.data.elements import type_names
 from potfit.data.hints import suggest
 from potfit.data.paths import natural_order
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 
 BUILT_IN = ("target", "element", "force", "file")
@@ -40,13 +41,15 @@ def field_of(key: str) -> str | None:
     return None if key in BUILT_IN else key.removeprefix(_FIELD)
 
 
-def require_key(key: str, fields: set[str]) -> None:
-    """Raise unless errors can be broken down by `key`."""
+def require_key(key: str, fields: set[str]) -> str:
+    """The key as it is spelled here. Raise unless errors can be broken down by it."""
+    key = as_listed(key, [*BUILT_IN, *fields])
     if not isinstance(key, str) or field_of(key) not in {None, *fields}:
         raise PotfitError(
             f"The errors cannot be broken down by {key!r}: no frame has such a field. "
             + suggest(str(key), [*BUILT_IN, *sorted(fields)])
         )
+    return key
 
 
 def fields_in(data: Dataset) -> set[str]:

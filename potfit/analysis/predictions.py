@@ -8,6 +8,7 @@ import numpy as np
 from potfit.data import Dataset
 from potfit.data.dataset import join
 from potfit.data.hints import suggest
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.metrics import UNITS, atoms_of
 
@@ -55,8 +56,9 @@ def pair_of(predictions: Predictions, target: str) -> tuple[np.ndarray, np.ndarr
     return found[target][0], found[target][1]
 
 
-def require_target(target: str, present: list[str]) -> None:
-    """Raise unless `target` is one of those that have errors."""
+def require_target(target: str, present: list[str]) -> str:
+    """The target as it is spelled here. Raise unless it is one of those that have errors."""
+    target = as_listed(target, UNITS)
     if target not in UNITS:
         raise PotfitError(f"There is no target {target!r}. {suggest(str(target), UNITS)}")
     if target not in present:
@@ -64,6 +66,7 @@ def require_target(target: str, present: list[str]) -> None:
             f"There are no errors of {target!r}: the frames have no such labels, or the calculator "
             f"does not give them. Choose from {', '.join(present)}."
         )
+    return target
 
 
 def select(predictions: Predictions, frames: np.ndarray) -> Predictions:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from potfit.data.atomic_write import atomic_path
+from potfit.data.destinations import check_destination, marked_by
 from potfit.data.display import html_table, text_table
 from potfit.exceptions import PotfitError
 
@@ -87,8 +88,11 @@ def write_csv(
     path: str | os.PathLike[str], names: Sequence[str], rows: Iterable[Iterable[Any]]
 ) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    heading = ",".join(f'"{name}"' for name in names[:4]).encode()
     with (
-        atomic_path(Path(path).expanduser()) as temporary,
+        atomic_path(
+            check_destination(path, is_own=marked_by(heading) if names else None)
+        ) as temporary,
         temporary.open("w", newline="", encoding="utf-8", errors="replace") as file,
     ):
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)

@@ -12,6 +12,7 @@ import numpy as np
 from potfit.data.elements import chemical_symbols, type_names
 from potfit.data.hints import counted, spell_option
 from potfit.data.options import ReadOptions
+from potfit.data.provenance import FileId
 from potfit.data.splitting import frame_keys, held_out
 from potfit.exceptions import PotfitError
 
@@ -41,12 +42,14 @@ class Source:
     """Where frames came from and how they were read.
 
     `conventions` holds the keys, units and signs that were used, given or not.
+    `files` are all that were read for it, and those that a store was made from.
     """
 
     name: str
     format: str
     conventions: ReadOptions = dataclasses.field(default_factory=ReadOptions)
     notes: tuple[str, ...] = ()
+    files: frozenset[FileId] = dataclasses.field(default=frozenset(), compare=False, repr=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -220,11 +223,14 @@ class Dataset:
 
         return to_atoms(self)
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the store (.h5) or extended XYZ (.xyz, .extxyz, perhaps compressed), atomically."""
+    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the store (.h5) or extended XYZ (.xyz, .extxyz, perhaps compressed), atomically.
+
+        An earlier file of that name needs `overwrite`. A file that the frames came from is refused.
+        """
         from potfit.data.writing import write
 
-        write(self, path)
+        write(self, path, overwrite)
 
     def __repr__(self) -> str:
         symbols = " ".join(type_names(self).values())

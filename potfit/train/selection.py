@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from potfit.data.hints import suggest
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.train.settings import Settings
 
@@ -72,7 +73,7 @@ class Selection:
 
 def score_of(columns: dict[str, float], name: str) -> float:
     """The value that `select_by` names, among the columns of a validation."""
-    for candidate in (name, f"valid_{name}"):
-        if candidate in columns:
+    for spelled in (name, f"valid_{name}"):
+        if (candidate := as_listed(spelled, columns)) in columns:
             return columns[candidate]
     raise PotfitError(f"select_by: validation gives no {name!r}. {suggest(name, columns)}")

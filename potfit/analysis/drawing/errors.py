@@ -19,6 +19,7 @@ from potfit.analysis.evaluation import Evaluation
 from potfit.analysis.predictions import fit_by_composition, pair_of, side_by_side
 from potfit.data import Dataset
 from potfit.data.hints import counted
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.metrics import UNITS, in_thousandths
 
@@ -36,6 +37,7 @@ def parity(errors: Evaluations, target: str = "forces", *, ax: Axes | None = Non
         errors: The result of `evaluate` or `compare`, or a dictionary of evaluations.
         target: "energy", "energy_per_atom", "forces" or "stress".
     """
+    target = as_listed(target, UNITS)
     evaluations = by_name(errors, target)
     found = {name: pair_of(one.predictions, target) for name, one in evaluations.items()}
     zeros = _energy_zeros([one.predictions.data for one in evaluations.values()], target)
@@ -76,7 +78,7 @@ def error_distribution(
     errors: Evaluations, target: str = "forces", *, ax: Axes | None = None
 ) -> Axes:
     """A histogram of the absolute errors. Both axes are logarithmic, so that the tail shows."""
-    sizes = {}
+    target, sizes = as_listed(target, UNITS), {}
     for name, evaluation in by_name(errors, target).items():
         predicted, labels = pair_of(evaluation.predictions, target)
         sizes[name] = 1000 * np.abs(predicted - labels)[np.isfinite(labels)]
@@ -106,6 +108,7 @@ def errors_by(
     errors: Evaluations, key: str = "element", target: str = "forces", *, ax: Axes | None = None
 ) -> Axes:
     """Bars of the RMSE in each group of `Evaluation.by`. Of many groups, the 20 worst are shown."""
+    target = as_listed(target, UNITS)
     values = {
         name: {row.get("group"): 1000 * row["rmse"] for row in evaluation.by(key, target)}
         for name, evaluation in by_name(errors, target).items()
@@ -131,7 +134,7 @@ def errors_by(
 
 def uncertainty(errors: Evaluations, per: str = "frame", *, ax: Axes | None = None) -> Axes:
     """The force RMSE of each "frame" or "atom" against its uncertainty, with their correlation."""
-    if per not in ("frame", "atom"):
+    if (per := as_listed(per, ("frame", "atom"))) not in ("frame", "atom"):
         raise PotfitError(f"The points are per 'frame' or per 'atom', not {per!r}.")
     points = {}
     for name, evaluation in by_name(errors, "forces").items():

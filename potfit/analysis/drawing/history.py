@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from potfit.analysis.drawing.axes import QUANTITIES, add_legend, axes_or_new, logarithmic
 from potfit.data.hints import suggest
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.metrics import UNITS
 
@@ -29,7 +30,7 @@ def training_curves(history: Any, target: str | None = None, *, ax: Axes | None 
     present = curve_targets(rows)
     if not present:
         raise PotfitError("This history has neither a loss nor validation errors to plot.")
-    target = target or present[0]
+    target = as_listed(target or present[0], present)
     if target not in present:
         raise PotfitError(f"This history has no curve of {target!r}. {suggest(target, present)}")
     across = "regularisation" if all("regularisation" in row for row in rows) else "epoch"

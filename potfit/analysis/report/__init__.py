@@ -13,6 +13,7 @@ from potfit.analysis.report.measuring import measure
 from potfit.analysis.report.page import render
 from potfit.data import Dataset
 from potfit.data.atomic_write import atomic_path
+from potfit.data.destinations import check_destination, is_report
 from potfit.exceptions import PotfitError
 from potfit.metrics import Errors
 from potfit.potential import Potential
@@ -81,7 +82,7 @@ def check_report_path(path: str | os.PathLike[str]) -> Path:
     """The path, if it cannot be that of a potential or of data."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise PotfitError(f"{path}: a report is a web page. End its name in .html.")
-    return Path(path).expanduser()
+    return check_destination(path, is_own=is_report)
 
 
 def _write(path: str | os.PathLike[str], contents: Contents) -> None:
