@@ -5,10 +5,12 @@ It runs in the Python inside LAMMPS, so it imports nothing of potfit.
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +19,8 @@ from typing import Any
 import numpy as np
 
 PROTOCOL = 1
+# How much of LAMMPS's class MLIAPData is searched for its counts. It has about 500 bytes.
+_SEARCHED_BYTES = 400
 
 _worker: Worker | None = None
 
@@ -136,7 +140,7 @@ class Unified:
 
     def __init__(self, instance: Any, worker: Worker) -> None:
         self._instance, self._worker = instance, worker
-        self._layers = worker.facts["layers"]
+        self._layers, self._most_listed = worker.facts["layers"], 0
         self.element_types = worker.facts["elements"]
         self.rcutfac = worker.facts["cutoff"] / 2
 
@@ -149,6 +153,7 @@ class Unified:
     def compute_forces(self, data: Any) -> None:
         try:
             self._check(data)
+            self._keep_rows_counted(data)
             self._compute(data)
         except (EOFError, ConnectionError):
             _stop(self._instance, SetupError("its process has ended, perhaps for lack of memory."))
@@ -168,6 +173,17 @@ class Unified:
                 "several layers need the neighbors of all ghost atoms. Keep the pair style of "
                 "potential.in, for all atom types."
             )
+
+    def _keep_rows_counted(self, data: Any) -> None:
+        """Prevent a write past the end of LAMMPS's array lmp_firstneigh.
+
+        When the number of pairs sets a record, LAMMPS of 22 July 2025 cuts that array down to the
+        atoms that are listed now, but still believes that it has a row for the most that ever
+        were. Told the true number, it adds rows when it needs them.
+        """
+        if 0 < data.npairs == data.nneigh_max and data.natomneigh < self._most_listed:
+            _believed_rows(data).value = self._most_listed = data.natomneigh
+        self._most_listed = max(self._most_listed, data.natomneigh)
 
     def _compute(self, data: Any) -> None:
         data.energy = 0.0
@@ -196,6 +212,26 @@ class Unified:
             if len(tags) == data.ntotal and tags.min() > 0:
                 return np.unique(tags, return_inverse=True)[1]
         return np.arange(data.ntotal)
+
+
+def _believed_rows(data: Any) -> ctypes.c_int:
+    """MLIAPData::natomneigh_max, which LAMMPS does not show to Python.
+
+    It is known by the members on either side of it, natomneigh and the pointer numneighs.
+    """
+    members = struct.Struct("iiP")
+    # The Python object holds nothing but a pointer to the C++ one.
+    if type(data).__basicsize__ == object.__basicsize__ + struct.calcsize("P"):
+        start = ctypes.c_size_t.from_address(id(data) + object.__basicsize__).value
+        for address in range(start, start + _SEARCHED_BYTES, struct.calcsize("P")):
+            listed, rows, counts = members.unpack(ctypes.string_at(address, members.size))
+            if counts == data.numneighs.ctypes.data and data.natomneigh == listed <= rows:
+                return ctypes.c_int.from_address(address + struct.calcsize("i"))
+    raise SetupError(
+        "the number of atoms and ghosts on a rank has changed, after which pair_style mliap can "
+        "crash, and this build of LAMMPS cannot be kept from it. Use LAMMPS of 22 July 2025, "
+        "without KOKKOS."
+    )
 
 
 def needed_graph(
