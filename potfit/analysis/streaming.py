@@ -1,5 +1,6 @@
 """Going through a data set that is not held in memory."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -32,11 +33,12 @@ class Digest:
             breakdown.add(predictions)
 
     def parts(self, source: Any) -> Iterator[Dataset]:
-        """The frames in order. Stores are read a part at a time, and a list a file at a time."""
+        """The frames in order. Stores are read a part at a time, and other files together."""
         fields = [name for key in self.breakdowns if (name := field_of(key))]
         is_list = isinstance(source, list | tuple) and len(source) > 0
         by_file = is_list and all(isinstance(item, str | os.PathLike | dict) for item in source)
-        for item in source if by_file else [source]:
+        runs = itertools.groupby(source, lambda item: bool(find_stores(item))) if by_file else ()
+        for item in [list(run) for _, run in runs] or [source]:
             if stores := find_stores(item):
                 view = StoreView(stores, fields)
                 yield from (view.read(frames) for frames in parts_of(view.atom_counts))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from potfit.export.frames import with_frames
 from potfit.potential import Potential
 from potfit.train.folder import Folder
 from potfit.train.problem import Problem
@@ -20,8 +19,7 @@ def closing_seconds(problem: Problem, has_folder: bool) -> float:
 
 
 def equip(potential: Potential, problem: Problem, warn: Callable[[str], None]) -> Potential:
-    """The potential with frames to verify its exports on, and with its uncertainty."""
-    potential = with_frames(potential, problem.train.data)
+    """The potential with its uncertainty."""
     valid = problem.given.get("valid")
     try:
         from potfit.analysis.calibration import calibrate
