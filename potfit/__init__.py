@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from potfit.backport import restore_dataclasses
 from potfit.exceptions import PotfitError
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from potfit.metrics import Errors
     from potfit.potential import Potential, load
     from potfit.train import FitResult, fit, fit_stepwise
+
+restore_dataclasses()
 
 __version__ = "0.1.0"
 
