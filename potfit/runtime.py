@@ -14,6 +14,8 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from potfit.cache import tidy_cache
+
 # A batch is a handful of frames, so more devices than this would get nothing to do.
 _MOST_CPU_DEVICES = 4
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
@@ -124,6 +126,7 @@ def _cache_compilations() -> None:
         if os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
             _silence_false_alarms()
+            tidy_cache(folder)
 
 
 def _compile_afresh() -> None:
