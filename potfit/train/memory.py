@@ -27,7 +27,7 @@ class Memory:
         self._programs, layout = programs, problem.layout
         # CPU devices share their memory.
         self._copies = layout.local_count if layout.devices[0].platform == "cpu" else 1
-        own_limit = problem.settings.memory_limit or _usable_memory(layout)
+        own_limit = problem.settings.memory_limit or usable_memory(layout)
         self._limit = float(layout.team.gather_numbers(own_limit).min())
         groups = [
             (name, packed.loader, group)
@@ -85,16 +85,29 @@ def _purpose(set_name: str) -> str:
     return "train" if set_name == "train" else "score"
 
 
-def _usable_memory(layout: Layout) -> float:
+def usable_memory(layout: Layout) -> float:
     """Bytes: most of a GPU's memory, or of the machine's or the job's."""
     statistics = layout.devices[layout.own_packs][0].memory_stats() or {}
     limits = [statistics.get("bytes_limit", math.inf)]
     if layout.devices[0].platform == "cpu":
         with contextlib.suppress(AttributeError, ValueError, OSError):
             limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        with contextlib.suppress(OSError):
-            group = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
-            for part in (group, *group.parents):
-                with contextlib.suppress(OSError, ValueError):
-                    limits.append(int(Path(f"/sys/fs/cgroup/{part}/memory.max").read_text()))
+        limits += job_limits()
     return 0.7 * min(limits)
+
+
+def job_limits(root: Path = Path("/")) -> list[int]:
+    """Bytes: the limits of this process's control group and of those above it, in v1 or v2."""
+    limits = []
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for part in (Path(group), *Path(group).parents):
+                # A group without a limit says "max", or is not mounted in a container.
+                with contextlib.suppress(OSError, ValueError):
+                    path = root / f"sys/fs/cgroup/{controllers}/{part}/{name}"
+                    limits.append(int(path.read_text()))
+    return limits

@@ -41,6 +41,8 @@ def connect(
     if processes is not None and not 0 <= (process_id or 0) < processes:
         raise PotfitError(f"With {processes} processes, their ids go from 0 to {processes - 1}.")
     prepare_runtime()
+    # That service would catch SIGTERM and only note it, so a job could not be ended as it compiles.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(
             coordinator,

@@ -123,3 +123,21 @@ def test_only_a_slurm_step_of_several_tasks_is_joined(monkeypatch):
     assert not calls
     connect()
     assert calls[0][0] == (None, None, None) and calls[0][1]["cluster_detection_method"] == "slurm"
+
+
+def test_sigterm_ends_a_joined_process_before_its_training_has_begun():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    script = (
+        "import os, signal, sys; from potfit.train.team import connect; "
+        f"connect({address!r}, 2, int(sys.argv[1])); "
+        "signal.raise_signal(signal.SIGTERM); os._exit(0)"
+    )
+    processes = [subprocess.Popen([sys.executable, "-c", script, index]) for index in "01"]
+    try:
+        assert processes[0].wait(300) == -signal.SIGTERM
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
