@@ -10,6 +10,7 @@ import numpy as np
 
 from potfit.data import Dataset, read
 from potfit.data.hints import spell_option
+from potfit.data.keys import unused_label_keys
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential, as_potential
 from potfit.uncertainty.estimator import require_estimator
@@ -44,11 +45,12 @@ def select(
     *,
     min_uncertainty: float | None = None,
     max_uncertainty: float | None = None,
+    keep_labels: bool = False,
 ) -> Dataset:
     """The frames whose forces are most uncertain and that differ from each other, best first.
 
-    They keep their fields and any labels, and gain the per-atom field "force_uncertainty". There
-    are fewer than `count` if the rest are out of range or repeat a chosen frame.
+    They keep their fields, and gain the per-atom field "force_uncertainty". There are fewer than
+    `count` if the rest are out of range or repeat a chosen frame.
 
     Args:
         potential: A calibrated potential, or the path of its file.
@@ -56,6 +58,8 @@ def select(
         count: How many frames to choose.
         min_uncertainty: eV/Å. Frames in which no atom has this much are known well enough.
         max_uncertainty: eV/Å. Frames in which an atom has more are too wild to be worth a label.
+        keep_labels: Keep the pool's energies, forces and stresses. By default they are left out,
+            since those of a trajectory are predictions, which must not be trained on.
     """
     if not isinstance(count, int | np.integer) or count < 1:
         raise PotfitError(f"The count must be a whole number of frames from 1, not {count!r}.")
@@ -86,11 +90,31 @@ def select(
     chosen = choose_different(_shortlist(candidates, count, _MOST_ATOMS), count)
 
     selected = pool[[candidate.frame for candidate in chosen]]
+    if not keep_labels:
+        selected = _without_labels(selected)
     column = np.fromiter(map(operator.attrgetter("uncertainties"), chosen), object, len(chosen))
     fields = selected.atom_fields | ({"force_uncertainty": column} if chosen else {})
     # Atoms that still had their calculator bring its older result as a field of the frame.
     others = {n: own for n, own in selected.frame_fields.items() if n != "force_uncertainty"}
     return dataclasses.replace(selected, atom_fields=fields, frame_fields=others)
+
+
+def _without_labels(data: Dataset) -> Dataset:
+    """Nor the fields that potfit or ASE would read as labels, such as "free_energy"."""
+
+    def others(fields: dict[str, np.ndarray], per_atom: bool) -> dict[str, np.ndarray]:
+        labels = {*unused_label_keys(fields, per_atom), "energies", "stresses"}
+        return {name: column for name, column in fields.items() if name not in labels}
+
+    return dataclasses.replace(
+        data,
+        energies=np.full_like(data.energies, np.nan),
+        forces=np.full_like(data.forces, np.nan),
+        stresses=np.full_like(data.stresses, np.nan),
+        isolated_energies={},
+        frame_fields=others(data.frame_fields, False),
+        atom_fields=others(data.atom_fields, True),
+    )
 
 
 def _shortlist(candidates: list[Candidate], count: int, limit: int) -> list[Candidate]:

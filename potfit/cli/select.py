@@ -1,6 +1,5 @@
 """`potfit select`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +7,6 @@ from typer import Argument, Exit, Option
 
 import potfit
 from potfit.cli.reading import FILES_HELP, with_reading_flags
-from potfit.exceptions import PotfitError
 
 
 @with_reading_flags
@@ -25,31 +23,37 @@ def select(
         float | None,
         Option(metavar="FORCE", help="In eV/Å. Skip frames in which an atom has more."),
     ] = None,
+    keep_labels: Annotated[
+        bool, Option("--keep-labels", help="Keep the pool's labels, if they are no predictions.")
+    ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the output.")] = False,
     *,
     read_options: dict[str, Any],
 ) -> None:
     """Choose uncertain and mutually different frames to label."""
+    from potfit.data.destinations import check_destination
     from potfit.data.hints import counted
 
-    out = out.expanduser()
-    if os.path.lexists(out) and not overwrite:
-        raise PotfitError(f"{out}: exists already. Choose another name, or give --overwrite.")
+    out = check_destination(out, potential, potential / "potential.h5", *pool, overwrite=overwrite)
     loaded, data = potfit.load(potential), potfit.read(pool, **read_options)
-    inputs = [potential, potential / "potential.h5", *(source.name for source in data.sources)]
-    if any(Path(str(name)).expanduser().resolve() == out.resolve() for name in inputs):
-        raise PotfitError(f"{out}: is one of the inputs. Choose another name.")
     chosen = potfit.select(
-        loaded, data, count, min_uncertainty=min_uncertainty, max_uncertainty=max_uncertainty
+        loaded,
+        data,
+        count,
+        min_uncertainty=min_uncertainty,
+        max_uncertainty=max_uncertainty,
+        keep_labels=keep_labels,
     )
     if not len(chosen):
         print(f"None of {counted(len(data), 'frame')} is in that range, so nothing was written.")
         raise Exit(1)
-    chosen.write(out)
+    chosen.write(out, overwrite=overwrite)
     largest = [own.max() for own in chosen.atom_fields["force_uncertainty"]]
     print(
         f"Wrote {len(chosen):,} of {counted(len(data), 'frame')} to {out}, best first.\n"
         f"Their most uncertain atoms have {min(largest):.3g} to {max(largest):.3g} eV/Å."
     )
+    if not keep_labels and any(data.label_counts().values()):
+        print("Their labels are left out, as they may be predictions. --keep-labels keeps them.")
     if len(chosen) < min(count, len(data)):
         print("The other frames repeat these, or are out of range.")

@@ -1,3 +1,4 @@
+import ase.io
 import numpy as np
 import pytest
 from hypothesis import given
@@ -102,3 +103,16 @@ def test_bad_options_are_refused(potential, pool, options, message):
 def test_a_potential_without_uncertainty_says_how_to_add_it(pool):
     with pytest.raises(potfit.PotfitError, match="potfit calibrate"):
         potfit.select(untrained(Bumps(), "float32"), pool, 1)
+
+
+def test_the_predictions_of_a_trajectory_do_not_become_labels(potential, pool, tmp_path):
+    trajectory = [atoms.copy() for atoms in pool[:8]]
+    for atoms in trajectory:
+        atoms.calc = potfit.Calculator(potential)
+        atoms.get_forces()
+    potfit.select(potential, trajectory, 3).write(tmp_path / "chosen.xyz")
+    assert not any(potfit.read(tmp_path / "chosen.xyz").label_counts().values())
+    for atoms in ase.io.read(tmp_path / "chosen.xyz", ":"):
+        assert atoms.calc is None and "step" in atoms.info
+    kept = potfit.select(potential, trajectory, 3, keep_labels=True)
+    assert kept.energies.tolist() == [trajectory[i].get_potential_energy() for i in steps(kept)]
