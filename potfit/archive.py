@@ -4,17 +4,24 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
 from potfit.data.atomic_write import atomic_path
+from potfit.data.destinations import check_destination, marked_by
 from potfit.exceptions import PotfitError
 
 # What h5py and json raise for a file that is damaged.
 DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError)
+
+
+def holds(kind: str) -> Callable[[Path], bool]:
+    """Whether a file is of this kind. One that is cut off still counts."""
+    return marked_by(f"potfit {kind}".encode(), start=b"\x89HDF")
 
 
 def write_archive(
@@ -23,8 +30,13 @@ def write_archive(
     version: int,
     header: Mapping[str, Any],
     arrays: Mapping[str, np.ndarray],
+    overwrite: bool | None = None,
 ) -> None:
-    """Write atomically. `kind` is "potential" or "checkpoint"."""
+    """Write atomically. `kind` is "potential" or "checkpoint".
+
+    Only a file of the same kind is replaced, unless `overwrite` is given.
+    """
+    path = check_destination(path, is_own=holds(kind), overwrite=overwrite)
     text = json.dumps(header)
     # HDF5 does not recover from a full disk, so it only ever writes to memory.
     buffer = io.BytesIO()
@@ -52,8 +64,11 @@ def read_archive(
         PotfitError: for a sound file of another kind, or of a version above `newest`.
         One of `DAMAGE`: for a damaged one.
     """
-    opened = io.BytesIO(source) if isinstance(source, bytes) else source
-    with h5py.File(opened, "r", locking=False) as file:
+    # Through a file object HDF5 takes no lock, so none can clash with that of the user's own h5py.
+    with (
+        io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream,
+        h5py.File(stream, "r") as file,
+    ):
         if file.attrs.get("format") != f"potfit {kind}".encode():
             raise PotfitError(f"this is no {kind}. Give the {kind} file that a fit wrote.")
         version = int(file.attrs["format_version"])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from potfit.analysis.breakdown import Breakdown, breakdown_columns
 from potfit.analysis.columns import atom_columns, frame_columns
-from potfit.analysis.grouping import fields_in, require_key
+from potfit.analysis.grouping import BUILT_IN, fields_in, require_key
 from potfit.analysis.prediction_files import write_predictions
 from potfit.analysis.predictions import Predictions, fit_by_composition, pairs, require_target
 from potfit.analysis.predictors import predictor_for
@@ -17,6 +17,7 @@ from potfit.analysis.worst import ATOMS, Worst
 from potfit.data import read
 from potfit.data.display import escape
 from potfit.data.elements import chemical_symbols
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.metrics import Errors, Tally, TargetErrors, require_labels
 from potfit.potential import Potential
@@ -62,13 +63,13 @@ class Evaluation(Errors):
         """
         details = self._details
         if isinstance(details, Predictions):
-            require_key(key, fields_in(details.data))
+            key = require_key(key, fields_in(details.data))
             if key not in self._breakdowns:
                 breakdown = Breakdown(key, exact=True)
                 breakdown.add(details)
                 self._breakdowns[key] = breakdown.rows()
             rows = self._breakdowns[key]
-        elif key in details.breakdowns:
+        elif (key := as_listed(key, details.breakdowns)) in details.breakdowns:
             require_key(key, details.fields)
             rows = details.breakdowns[key].rows()
         else:
@@ -78,16 +79,15 @@ class Evaluation(Errors):
         if target is None:
             rows = [row for row in rows if key == "target" or row["target"] != "energy"]
         else:
-            require_target(target, list(self))
+            target = require_target(target, list(self))
             if not (rows := [row for row in rows if row["target"] == target]):
                 raise PotfitError(f"{key!r} groups atoms, so it breaks down only the forces.")
         return Table(rows, breakdown_columns(key))
 
     def worst_frames(self, count: int = 10, target: str | None = None) -> Table:
         """The frames with the largest errors of `target`; by default forces, if there are any."""
-        target = target or next(t for t in ("forces", "energy_per_atom", "stress") if t in self)
-        require_target(target, list(self))
-        return self._worst(target, count)
+        present = (own for own in ("forces", "energy_per_atom", "stress") if own in self)
+        return self._worst(require_target(target or next(present, "forces"), list(self)), count)
 
     def worst_atoms(self, count: int = 10) -> Table:
         """The atoms with the longest error vectors of the force."""
@@ -109,6 +109,7 @@ class Evaluation(Errors):
 
     def to_pandas(self, per: str = "frame") -> "pandas.DataFrame":
         """One row for each "frame" or "atom", with its place, errors and fields, in eV and Å."""
+        per = as_listed(per, ("frame", "atom"))
         if per not in ("frame", "atom"):
             raise PotfitError(f"A data frame has a row per 'frame' or per 'atom', not {per!r}.")
         columns = (frame_columns if per == "frame" else atom_columns)(self.predictions)
@@ -122,10 +123,11 @@ class Evaluation(Errors):
         """Write the report as one HTML file. Its audit and MD take about `seconds` at most."""
         from potfit.analysis.report import write_evaluation_report
 
+        require_labels(self.predictions.data, "report on")
         write_evaluation_report(path, self, seconds)
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.notes])
+        return "\n".join([super().__repr__(), *self.notes] if self else self.notes)
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
@@ -138,6 +140,7 @@ def evaluate(
     keep: bool = True,
     by: str | Sequence[str] = (),
     align_energies: bool = False,
+    allow_unlabelled: bool = False,
 ) -> Evaluation:
     """The errors for each target, over every label and without weights.
 
@@ -148,16 +151,19 @@ def evaluate(
         by: The fields besides "config_type" to break the errors down by if they are not kept.
         align_energies: Shift the energies by the constant for each element that fits these labels
             best, for a potential with another energy zero.
+        allow_unlabelled: Take a set without any label, for the predictions that are kept.
     """
     predict, keys = predictor_for(potential), [by] if isinstance(by, str) else list(by)
     if keep:
         data = read(data)
-        require_labels(data, "compare with")
+        if not (allow_unlabelled and len(data)):
+            require_labels(data, "compare with")
         for key in keys:
             require_key(key, fields_in(data))
         return evaluation_of(predict(data), predict.potential, align_energies)
     if align_energies:
         raise PotfitError("Energies can be aligned only if the predictions are kept.")
+    keys = [as_listed(key, BUILT_IN) for key in keys]
     tally, digest, labelled = Tally(), Digest(keys), set[str]()
     for part in digest.parts(data):
         if len(part):
@@ -194,6 +200,8 @@ def _count(tally: Tally, predictions: Predictions) -> set[str]:
 
 def _gaps(errors: Errors, labelled: set[str]) -> list[str]:
     lacking = " or ".join(sorted(labelled - set(errors)))
+    if not labelled:
+        return ["The frames have no labels, so there are predictions but no errors."]
     if not errors:
         raise PotfitError(f"The calculator gives no {lacking}, and the frames have no other label.")
     return [f"The calculator gives no {lacking}."] if lacking else []

@@ -1,8 +1,11 @@
 """Writing predictions and their errors for other programs."""
 
 import dataclasses
+import lzma
 import os
+import zlib
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,8 @@ from potfit.analysis.columns import force_errors, frame_columns, frame_errors
 from potfit.analysis.predictions import Predictions
 from potfit.analysis.table import write_csv
 from potfit.data import Dataset
-from potfit.data.files import COMPRESSIONS
+from potfit.data.destinations import check_destination, marked_by
+from potfit.data.files import COMPRESSIONS, open_text
 from potfit.exceptions import PotfitError
 
 _XYZ = tuple(kind + packed for kind in (".xyz", ".extxyz") for packed in ("", *COMPRESSIONS))
@@ -21,26 +25,39 @@ _OWN_FIELDS = {
     *("energy_error_per_atom", "force_rmse", "max_force_error", "stress_rmse", "force_error"),
     *("force_error_vector", "force_uncertainty", "rms_force_uncertainty"),
 }
+_is_own_table = marked_by(b'"file","frame","index","atoms"')
 
 
-def check_destination(path: str | os.PathLike[str], data: Dataset) -> Path:
-    """The path, if predictions can be written to it without the loss of the labels' file."""
-    target = Path(path).expanduser()
-    if not target.name.lower().endswith((*_XYZ, ".csv")):
+def check_predictions_path(path: str | os.PathLike[str], data: Dataset) -> Path:
+    """The path, if predictions can be written to it and nothing is lost."""
+    if not Path(path).name.lower().endswith((*_XYZ, ".csv")):
         raise PotfitError(
             f"{path}: the name does not say which format to write the predictions in. End it in "
             ".xyz or .extxyz for extended XYZ, or in .csv for a table of the frames."
         )
-    if os.path.realpath(target) in {os.path.realpath(source.name) for source in data.sources}:
-        raise PotfitError(
-            f"{path}: the labels were read from this file. Give the predictions another name."
-        )
-    return target
+    is_table = Path(path).suffix.lower() == ".csv"
+    return check_destination(path, data, is_own=_is_own_table if is_table else _is_own_xyz)
+
+
+def _is_own_xyz(path: Path) -> bool:
+    """Whether all frames have predictions, and no other program has written them since.
+
+    ASE keeps the fields of frames that it has labelled anew, but pads the columns of their atoms.
+    """
+    try:
+        with open_text(path) as lines:
+            for count in lines:
+                size, comment = int(count), next(lines, "")
+                if "predicted_" not in comment or any("  " in own for own in islice(lines, size)):
+                    return False
+    except (ValueError, EOFError, zlib.error, lzma.LZMAError):
+        return False
+    return True
 
 
 def write_predictions(predictions: Predictions, path: str | os.PathLike[str]) -> None:
     """Extended XYZ or CSV, by the name."""
-    target = check_destination(path, predictions.data)
+    target = check_predictions_path(path, predictions.data)
     fresh = dataclasses.replace(
         predictions.data,
         frame_fields=_others(predictions.data.frame_fields),
@@ -54,7 +71,7 @@ def write_predictions(predictions: Predictions, path: str | os.PathLike[str]) ->
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         write_csv(target, list(columns), rows)
     else:
-        _with_predictions(predictions).write(target)
+        _with_predictions(predictions).write(target, overwrite=True)
 
 
 def _others(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -63,11 +80,15 @@ def _others(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _with_predictions(predictions: Predictions) -> Dataset:
     data = predictions.data
+    has_labels = any(data.label_counts().values())
 
     def objects(values: Iterable[object]) -> np.ndarray:
         return np.fromiter(values, object, len(data))
 
-    by_frame = {"predicted_energy": predictions.energies} | frame_errors(predictions)
+    # Without labels the errors would only be columns of NaN.
+    errors = frame_errors(predictions).items()
+    by_frame = {"predicted_energy": predictions.energies}
+    by_frame |= {name: own for name, own in errors if has_labels or not np.isnan(own).all()}
     frame_fields = {name: objects(a.tolist()) for name, a in by_frame.items() if a is not None}
     if predictions.stresses is not None:
         stresses = (None if np.isnan(own).all() else own for own in predictions.stresses)
@@ -75,6 +96,7 @@ def _with_predictions(predictions: Predictions) -> Dataset:
     by_atom = {}
     if predictions.forces is not None:
         by_atom["predicted_forces"] = predictions.forces
+    if predictions.forces is not None and has_labels:
         by_atom["force_error_vector"] = predictions.forces - data.forces
         by_atom["force_error"] = force_errors(predictions)
     if predictions.force_uncertainty is not None:

@@ -1,7 +1,10 @@
 """The command line: arguments and printing. Commands import the heavy libraries themselves."""
 
+import contextlib
 import os
+import signal
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -14,6 +17,7 @@ from potfit.cli.export import export
 from potfit.cli.fit import fit, template
 from potfit.cli.inspect import inspect
 from potfit.cli.select import select
+from potfit.cli.streams import flush_or_discard, prepare_streams
 from potfit.exceptions import PotfitError
 
 app = typer.Typer(
@@ -51,18 +55,33 @@ def _program(
 
 def main() -> None:
     """Run a command. Bad input is printed without a traceback, and the exit status is 2."""
-    for stream in (sys.stdout, sys.stderr):
-        # A batch job's locale may have no Å.
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+    prepare_streams()
+    if os.getpid() == 1:
+        # The first process of a container gets only the signals that it has a handler for.
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     # NumPy only prepares batches here, and its idle threads would spin on the cores that train.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        app(prog_name="potfit")
+        try:
+            app(prog_name="potfit")
+        except SystemExit:
+            # A result that does not reach a full disk is a failure.
+            print(end="", flush=True)
+            raise
     except PotfitError as error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
-        if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
-            # An orderly exit would wait for the other processes, which may be gone or busy.
-            sys.stdout.flush()
-            os._exit(2)
-        sys.exit(2)
+        _fail(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(
+            f"{place}{error.strerror or error}. Check the name, the permissions and the free space."
+        )
+
+
+def _fail(message: str) -> NoReturn:
+    with contextlib.suppress(OSError):
+        print(f"Error: {message}", file=sys.stderr)
+    flush_or_discard()
+    if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        # An orderly exit would wait for the other processes, which may be gone or busy.
+        os._exit(2)
+    sys.exit(2)

@@ -1,6 +1,6 @@
 """`potfit calibrate`."""
 
-import os
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 import potfit
 from potfit.cli.reading import FILES_HELP, with_reading_flags
-from potfit.exceptions import PotfitError
 
 
 @with_reading_flags
@@ -26,17 +25,23 @@ def calibrate(
     read_options: dict[str, Any],
 ) -> None:
     """Give a potential a force uncertainty. Its energies and forces stay as they are."""
+    from potfit.data.destinations import check_destination
+    from potfit.train.lock import locked_if_run
     from potfit.uncertainty import describe_uncertainty
 
-    potential = potential.expanduser()
-    if out is None:
-        out = potential / "potential.h5" if potential.is_dir() else potential
-    elif os.path.lexists(out := out.expanduser()):
-        raise PotfitError(f"{out}: exists already. Choose another name.")
-    calibrated = potfit.calibrate(
-        potfit.load(potential),
-        potfit.read(files, **read_options),
-        potfit.read(valid, **read_options) if valid else None,
-    )
-    calibrated.save(out)
+    with contextlib.ExitStack() as stack:
+        if out is None:
+            potential = potential.expanduser()
+            out = potential / "potential.h5" if potential.is_dir() else potential
+            # From before the loading, or a fit could save weights that the older ones then replace.
+            stack.enter_context(locked_if_run(out.resolve().parent))
+            check_destination(out, overwrite=True)
+        else:
+            out = check_destination(out)
+        calibrated = potfit.calibrate(
+            potfit.load(potential),
+            potfit.read(files, **read_options),
+            potfit.read(valid, **read_options) if valid else None,
+        )
+        calibrated.save(out)
     print(f"{describe_uncertainty(calibrated)}\nWrote {out}")

@@ -1,13 +1,11 @@
 """`potfit convert`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from potfit.cli.reading import FILES_HELP, with_reading_flags
-from potfit.exceptions import PotfitError
 
 
 @with_reading_flags
@@ -22,14 +20,11 @@ def convert(
 ) -> None:
     """Write frames as extended XYZ or as potfit's HDF5 store, in eV and Å."""
     from potfit.data import read
+    from potfit.data.destinations import check_destination
     from potfit.data.hints import counted
 
-    out = out.expanduser()
-    if os.path.lexists(out) and not overwrite:
-        raise PotfitError(f"{out}: exists already. Choose another name, or give --overwrite.")
+    out = check_destination(out, *files, overwrite=overwrite)
     dataset = read(files, **read_options)
-    if any(Path(source.name).resolve() == out.resolve() for source in dataset.sources):
-        raise PotfitError(f"{out}: is one of the files being converted. Choose another name.")
-    dataset.write(out)
+    dataset.write(out, overwrite=overwrite)
     print(dataset.summary())
     print(f"Wrote {counted(len(dataset), 'frame')} to {out}")

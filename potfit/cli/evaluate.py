@@ -43,7 +43,7 @@ def evaluate(
 ) -> None:
     """Print MAE, RMSE, maximum and count for each target, over all labels."""
     from potfit.analysis.grouping import fields_in, require_key
-    from potfit.analysis.prediction_files import check_destination
+    from potfit.analysis.prediction_files import check_predictions_path
     from potfit.analysis.streaming import KEPT_WORST, is_too_large
     from potfit.analysis.table import for_json
 
@@ -65,23 +65,28 @@ def evaluate(
     else:
         data = potfit.read(files, **read_options)
         summary = data.summary()
-        for key in keys:
-            require_key(key, fields_in(data))
+        keys = [require_key(key, fields_in(data)) for key in keys]
         if predictions:
-            check_destination(predictions, data)
+            check_predictions_path(predictions, data)
         if not compare:
-            errors = potfit.evaluate(first, data, align_energies=align_energies)
+            only_predicts = bool(predictions and not (report or worst or keys or align_energies))
+            errors = potfit.evaluate(
+                first, data, align_energies=align_energies, allow_unlabelled=only_predicts
+            )
 
     if errors is not None:
         tables = _worst_tables(errors, worst)
-        if as_json:
-            print(json.dumps(for_json(_plain(errors, keys) | tables), indent=2), flush=True)
-        else:
-            _print(summary, errors, keys, tables)
-        if predictions:
-            errors.write(predictions)
-        if report:
-            errors.write_report(report)
+        try:
+            if as_json:
+                print(json.dumps(for_json(_plain(errors, keys) | tables), indent=2), flush=True)
+            else:
+                _print(summary, errors, keys, tables)
+        finally:
+            # Also if nobody reads the output any more, as after `| head`.
+            if predictions:
+                errors.write(predictions)
+            if report:
+                errors.write_report(report)
         return
     comparison = potfit.compare(loaded, data, align_energies=align_energies)
     if as_json:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from potfit.cli.reading import FILES_HELP, with_reading_flags
+from potfit.cli.streams import flush_or_discard
 from potfit.exceptions import PotfitError
 
 
@@ -88,7 +89,11 @@ def fit(
     settings = merged(settings, present(flags))
     connect(coordinator, processes, process_id)
     sources = {"train": files, "valid": valid or None, "test": test or None}
-    complete(Run(sources, settings, out, config, extend, not quiet, started))
+    try:
+        complete(Run(sources, settings, out, config, extend, not quiet, started))
+    finally:
+        # The result of a fit is its folder, so a log that is lost is no failure.
+        flush_or_discard()
 
 
 def template() -> None:

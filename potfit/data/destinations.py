@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from potfit.data.hints import spell_option
+from potfit.data.provenance import file_id
 from potfit.exceptions import PotfitError
 
 if TYPE_CHECKING:
@@ -58,12 +59,13 @@ def check_destination(
     return target
 
 
-def marked_by(mark: bytes) -> Callable[[Path], bool]:
-    """An `is_own` for a kind of output that has these bytes near its start."""
+def marked_by(mark: bytes, start: bytes = b"") -> Callable[[Path], bool]:
+    """An `is_own` for a kind of output that begins with `start`, and soon has `mark`."""
 
     def has_mark(path: Path) -> bool:
         with path.open("rb") as file:
-            return mark in file.read(_HEAD_BYTES)
+            head = file.read(_HEAD_BYTES)
+        return head.startswith(start) and mark in head
 
     return has_mark
 
@@ -84,4 +86,5 @@ def _is_read_by(target: Path, source: "Dataset | str | os.PathLike[str]") -> boo
     if isinstance(source, str | os.PathLike):
         name = os.path.expanduser(source)  # noqa: PTH111
         return os.path.exists(name) and target.samefile(name)  # noqa: PTH110 (Path may raise)
-    return any(_is_read_by(target, own.name) for own in source.sources)
+    identity = file_id(target)
+    return any(identity in own.files or _is_read_by(target, own.name) for own in source.sources)

@@ -1,32 +1,48 @@
 """Writing a Dataset in the format that a file's name asks for."""
 
+import filecmp
 import os
 from pathlib import Path
 
 from potfit.data.atomic_write import atomic_path
 from potfit.data.dataset import Dataset
+from potfit.data.destinations import check_destination
 from potfit.data.files import COMPRESSIONS
+from potfit.data.provenance import FileId, file_id
 from potfit.exceptions import PotfitError
+
+# Nothing in a file of frames tells who wrote it, and it may be the only copy of its labels.
+_written: set[FileId] = set()
 
 
 def write(dataset: Dataset, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-    """Write the store or extended XYZ. The file appears only once it is whole."""
-    target = Path(path).expanduser()
-    suffix = target.suffix.lower()
-    plain_suffix = Path(target.stem).suffix.lower() if suffix in COMPRESSIONS else suffix
-    if suffix in (".h5", ".hdf5"):
-        from potfit.data.formats.store import write_store
+    """Write the store or extended XYZ. The file appears only once it is whole.
 
-        with atomic_path(target) as temporary:
-            write_store(dataset, temporary)
-    elif plain_suffix in (".xyz", ".extxyz"):
-        from potfit.data.formats.extxyz_writer import write_extxyz
-
-        opener = COMPRESSIONS[suffix][1] if suffix in COMPRESSIONS else open
-        with atomic_path(target) as temporary, opener(temporary, "wt", encoding="utf-8") as file:
-            write_extxyz(dataset, file)
-    else:
+    Without `overwrite`, it replaces only what this process wrote, or a file of the same content.
+    """
+    suffix = Path(path).suffix.lower()
+    plain_suffix = Path(Path(path).stem).suffix.lower() if suffix in COMPRESSIONS else suffix
+    is_store = suffix in (".h5", ".hdf5")
+    if not is_store and plain_suffix not in (".xyz", ".extxyz"):
         raise PotfitError(
             f"{path}: the name does not say which format to write. End it in .h5 for the store, or "
             f"in .xyz or .extxyz for extended XYZ, which {', '.join(COMPRESSIONS)} may follow."
         )
+    target = check_destination(path, dataset, overwrite=True)
+    with atomic_path(target) as temporary:
+        if is_store:
+            from potfit.data.formats.store import write_store
+
+            write_store(dataset, temporary)
+        else:
+            from potfit.data.formats.extxyz_writer import write_extxyz
+
+            opener = COMPRESSIONS[suffix][1] if suffix in COMPRESSIONS else open
+            with opener(temporary, "wt", encoding="utf-8") as file:
+                write_extxyz(dataset, file)
+
+        def is_own(old: Path) -> bool:
+            return file_id(old) in _written or filecmp.cmp(old, temporary, shallow=False)
+
+        check_destination(path, is_own=is_own, overwrite=overwrite)
+    _written.add(file_id(target))

@@ -53,7 +53,7 @@ class Checkpoint:
     def write(self, path: Path) -> None:
         header = {name: getattr(self, name) for name in ("identity", "problem", "progress")}
         header["written_by"] = f"potfit {potfit.__version__}"
-        write_archive(path, "checkpoint", FORMAT_VERSION, header, self.arrays)
+        write_archive(path, "checkpoint", FORMAT_VERSION, header, self.arrays, overwrite=True)
 
     @property
     def pace(self) -> Pace:

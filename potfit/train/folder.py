@@ -7,16 +7,16 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import filelock
-
-from potfit.archive import DAMAGE
-from potfit.data.atomic_write import atomic_path
+from potfit.archive import DAMAGE, holds
+from potfit.data.atomic_write import atomic_path, remove_leftovers
 from potfit.exceptions import PotfitError
+from potfit.potential import Potential
 from potfit.train.checkpoint import Checkpoint
 from potfit.train.config import config_text
+from potfit.train.lock import locked
 from potfit.train.settings import Settings
 
-_OUTPUTS = ("potential.h5", "config.yaml", "history.csv")
+_OUTPUTS = ("potential.h5", "config.yaml", "history.csv", "checkpoints/best.h5")
 
 
 class Folder:
@@ -29,28 +29,17 @@ class Folder:
         self.checkpoints = self.path / "checkpoints"
         self.best = self.checkpoints / "best.h5"
         self._damaged: list[Path] = []
-        # The system releases this kind of lock however its process ends.
-        self._lock = filelock.FileLock(self.path / ".lock", blocking=False, thread_local=False)
+        self._held = contextlib.ExitStack()
 
     def lock(self) -> None:
         """Make the folder, and keep other runs out of it."""
-        if self.path.exists() and not self.path.is_dir():
-            raise PotfitError(f"{self.name} is a file. Give a folder for the output.")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise PotfitError(
-                f"{self.name} is in use by a fit that is running. Wait for it, or choose another "
-                "output folder."
-            ) from None
-        except (OSError, NotImplementedError) as error:
-            raise PotfitError(
-                f"{self.name}: cannot be made and locked ({error}). Choose another output folder."
-            ) from error
+        self._held.enter_context(locked(self.path, self.name))
 
     def unlock(self) -> None:
-        self._lock.release()
+        self._held.close()
+
+    def has_checkpoint(self) -> bool:
+        return bool(self._saved())
 
     def latest_checkpoint(self, warn: Callable[[str], None]) -> bytes | None:
         """The content of the latest sound checkpoint, or None in a folder that holds no run."""
@@ -82,10 +71,18 @@ class Folder:
         checkpoint.write(path)
         damaged, self._damaged = [other for other in self._damaged if other != path], []
         sound = [other for other in self._saved() if other not in damaged]
-        leftovers = [*self.path.glob(".*.tmp.*"), *self.checkpoints.glob(".*.tmp.*")]
-        for old in [*damaged, *sound[:-kept], *leftovers]:
+        for old in [*damaged, *sound[:-kept]]:
             with contextlib.suppress(OSError):
                 old.unlink()
+        remove_leftovers(self.path, ["potential.h5", "config.yaml", "history.csv", "report.html"])
+        remove_leftovers(self.checkpoints, ["best.h5", "step-?????????.h5"])
+
+    def save_potential(self, potential: Potential, path: Path) -> None:
+        """To `potential` or `best`. They are the run's own, even if damage hides that."""
+        with contextlib.suppress(OSError):
+            if not holds("potential")(path):
+                path.unlink()
+        potential.save(path)
 
     def write_config(self, settings: Settings) -> None:
         with atomic_path(self.path / "config.yaml") as temporary:

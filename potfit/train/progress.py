@@ -1,8 +1,10 @@
 """What a fit prints. Plain lines read the same in a terminal, a notebook and a log file."""
 
+import contextlib
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
+from typing import TextIO
 
 import jax
 
@@ -35,25 +37,36 @@ class Progress:
     ) -> None:
         verbose &= leads
         self._clock, self._verbose, self._leads, self._folder = clock, verbose, leads, folder
-        self._live = verbose and (sys.stdout.isatty() or "ipykernel" in type(sys.stdout).__module__)
+        self._live = False
+        # A stream that was closed raises, or is None.
+        with contextlib.suppress(AttributeError, ValueError):
+            self._live = verbose and (
+                sys.stdout.isatty() or "ipykernel" in type(sys.stdout).__module__
+            )
         self._live_width = 0
         self._start: tuple[int, float] | None = None
         self._last_line = self._last_live = 0.0
         self._rows_printed = self._rows_seen = 0
         self.warnings: list[str] = []
 
+    @staticmethod
+    def show(text: str, end: str = "\n", file: TextIO | None = None) -> None:
+        """Print if that can be done. A closed pipe or a full disk must not end a run."""
+        with contextlib.suppress(OSError, ValueError):
+            print(text, end=end, file=file, flush=True)
+
     def say(self, text: str) -> None:
         """Print lines that stay."""
         if self._verbose:
             erase = "\r" + " " * self._live_width + "\r" if self._live_width else ""
-            print(erase + text, flush=True)
+            self.show(erase + text)
         self._live_width, self._last_line = 0, self._clock()
 
     def warn(self, text: str, *, from_any_process: bool = False) -> None:
         """Print to standard error, also in a quiet fit."""
         self.warnings.append(text)
         if self._leads or from_any_process:
-            print("\n" * bool(self._live_width) + f"Warning: {text}", file=sys.stderr, flush=True)
+            self.show("\n" * bool(self._live_width) + f"Warning: {text}", file=sys.stderr)
             self._live_width = 0
 
     def introduce(self, problem: Problem) -> None:
@@ -145,7 +158,7 @@ class Progress:
     def _show_status(self, status: str) -> None:
         now = self._clock()
         if self._live and now - self._last_live > 0.5:
-            print("\r" + status.ljust(self._live_width), end="", flush=True)
+            self.show("\r" + status.ljust(self._live_width), end="")
             self._live_width, self._last_live = max(len(status), self._live_width), now
         elif self._is_silent() and not self._live:
             self.say(status)

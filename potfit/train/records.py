@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from potfit.data.destinations import check_destination, is_report
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
 from potfit.train.checkpoint import Checkpoint
@@ -29,6 +30,16 @@ def with_pace(settings: Settings, pace: Pace) -> Settings:
     return settings.model_copy(update={"steps": pace.steps, "pace": plans})
 
 
+def _require_place_for_report(folder: Folder) -> None:
+    """Before the training, so that the report is not lost after it."""
+    try:
+        check_destination(folder.name / "report.html", is_own=is_report)
+    except PotfitError as error:
+        raise PotfitError(
+            f"{error} The fit writes its report there, unless report is false."
+        ) from None
+
+
 class Records:
     """Writes a run's files through the leading process. Without a folder it writes nothing."""
 
@@ -47,6 +58,8 @@ class Records:
         self._checkpoint_time = self._history_time = state.seconds
         self._best_written = 0
         self._board: Board | None = None
+        if folder is not None and problem.settings.report:
+            team.by_leader(lambda: _require_place_for_report(folder))
         if folder is not None and team.leads and problem.settings.tensorboard:
             with self._guarding_board():
                 self._board = Board(folder.path / "tensorboard", state.step + bool(state.history))
@@ -98,7 +111,10 @@ class Records:
         """Write the results. The checkpoint that calls the run finished comes last."""
 
         def write(folder: Folder) -> None:
-            potential.save(folder.potential)
+            # Results with no checkpoint beside them would pass for those of another run.
+            if not folder.has_checkpoint():
+                self._write_checkpoint(folder, self._state)
+            folder.save_potential(potential, folder.potential)
             self._write_views(folder)
             self._write_checkpoint(folder, dataclasses.replace(self._state, finished=True))
 
@@ -129,7 +145,7 @@ class Records:
     def _write_views(self, folder: Folder) -> None:
         """The files that only repeat what the checkpoint holds."""
         if self._state.best_step != self._best_written:
-            self.best_potential().save(folder.best)
+            folder.save_potential(self.best_potential(), folder.best)
             self._best_written = self._state.best_step
         folder.write_config(self.settings)
         folder.write_history(self._state.history)

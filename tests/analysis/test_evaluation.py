@@ -232,7 +232,7 @@ def test_predictions_are_written_for_ase_and_the_labels_stay(errors, tmp_path):
 
 def test_predictions_never_replace_the_labels_or_a_potential(errors, files, tmp_path):
     (tmp_path / "link.xyz").symlink_to(files[0])
-    with pytest.raises(potfit.PotfitError, match="labels were read from this file"):
+    with pytest.raises(potfit.PotfitError, match="one of the inputs"):
         errors.write(tmp_path / "link.xyz")
     with pytest.raises(potfit.PotfitError, match=r"\.xyz or \.extxyz"):
         errors.write(tmp_path / "potential.h5")

@@ -45,7 +45,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     path = Path(shutil.copy(INPUTS / "clean.xyz", tmp_path))
     with pytest.raises(PotfitError, match="--overwrite"):
         run(INPUTS / "slab.xyz", "--out", path)
-    with pytest.raises(PotfitError, match="being converted"):
+    with pytest.raises(PotfitError, match="one of the inputs"):
         run(path, "--out", path, "--overwrite")
     with pytest.raises(PotfitError, match="cut off"):
         run(INPUTS / "cut_short.xyz", "--out", path, "--overwrite")

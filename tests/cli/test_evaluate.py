@@ -90,7 +90,7 @@ def test_the_report_is_written(path, tmp_path, monkeypatch):
     [
         (["--by", "elements"], "Did you mean 'element'"),
         (["--report", "potential.h5"], "web page"),
-        (["--predictions", INPUTS / "clean.xyz"], "labels were read from this file"),
+        (["--predictions", INPUTS / "clean.xyz"], "one of the inputs"),
         (["--stream", "--predictions", "out.xyz"], "cannot be used"),
     ],
 )

@@ -1,7 +1,9 @@
 """potfit's own HDF5 file of frames. docs/data.md describes the layout."""
 
 import dataclasses
+import io
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,9 @@ _CHUNK_BYTES = 1 << 16
 
 def write_store(dataset: Dataset, path: Path) -> None:
     """Write every array in checksummed chunks along its first axis."""
-    with h5py.File(path, "w", libver=("v110", "v110")) as file:
+    # HDF5 crashes on a full disk, so it only ever writes to memory.
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w", libver=("v110", "v110")) as file:
         file.attrs["format"] = np.bytes_(STORE_FORMAT)
         file.attrs["version"] = VERSION
         for name in ("offsets", *FRAME_ARRAYS, *ATOM_ARRAYS):
@@ -31,6 +35,8 @@ def write_store(dataset: Dataset, path: Path) -> None:
         isolated = sorted(dataset.isolated_energies.items())
         _write_array(file, "isolated_numbers", np.array([z for z, _ in isolated], dtype=np.int64))
         _write_array(file, "isolated_energies", np.array([e for _, e in isolated], dtype=float))
+        made_from = sorted({own for source in dataset.sources for own in source.files})
+        _write_array(file, "made_from", np.array(made_from, dtype=np.uint64).reshape(-1, 3))
         for kind in ("frame_fields", "atom_fields"):
             fields = getattr(dataset, kind)
             group = file.create_group(kind)
@@ -38,6 +44,9 @@ def write_store(dataset: Dataset, path: Path) -> None:
             _write_json(group, "names", json.dumps(list(fields)))
             for slot, (name, column) in enumerate(fields.items()):
                 _write_field(group.create_group(str(slot)), name, column, kind == "atom_fields")
+    buffer.seek(0)
+    with path.open("wb") as target:
+        shutil.copyfileobj(buffer, target)
 
 
 def _write_array(group: h5py.Group, name: str, array: np.ndarray) -> None:
@@ -85,17 +94,22 @@ def read_store(path: Path, reading: Reading) -> Dataset:
         if offsets[0] != 0 or (counts < 1).any():
             raise reading.error("the store's offsets are damaged. Convert the data again.")
         isolated = zip(load(file["isolated_numbers"]), load(file["isolated_energies"]), strict=True)
+        made_from = frozenset(
+            map(tuple, load(file["made_from"]).tolist() if "made_from" in file else ())
+        )
         dataset = Dataset(
             offsets=offsets,
             isolated_energies={int(number): float(energy) for number, energy in isolated},
             frame_fields=_read_fields(file["frame_fields"], len(counts), None),
             atom_fields=_read_fields(file["atom_fields"], len(counts), counts),
-            sources=(Source(reading.name, "store"),),
+            sources=(Source(reading.name, "store", files=made_from),),
             origins=np.column_stack([np.zeros_like(counts), np.arange(len(counts))]),
             **{name: load(file[name]) for name in (*FRAME_ARRAYS, *ATOM_ARRAYS)},
         )
     if dataclasses.replace(reading.options, format=None) != ReadOptions():
-        return _read_again(dataset, reading)
+        dataset = _read_again(dataset, reading)
+        sources = tuple(dataclasses.replace(own, files=made_from) for own in dataset.sources)
+        return dataclasses.replace(dataset, sources=sources)
     check_dataset(dataset)
     return dataset
 
