@@ -11,6 +11,7 @@ from potfit.analysis.cost import compile_seconds, work_per_second
 from potfit.analysis.distances import TrainingDistances, shortest_distances
 from potfit.data import Dataset, read
 from potfit.data.dataset import join
+from potfit.data.kinds import fine_kinds
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import dataset_edges, dataset_species
 from potfit.graph.packing import shuffled
@@ -173,11 +174,11 @@ def _measure_distances(
 
 
 def _priority(data: Dataset) -> np.ndarray:
-    """All frames in a seeded order, which begins with each element and then each set of them."""
+    """All frames in a seeded order, which begins with each element and then each kind."""
     order = shuffled(len(data), np.random.PCG64(0))
     present = (data.compositions() > 0)[order]
     ranks = np.full(len(data), 2)
-    ranks[np.unique(np.packbits(present, axis=1), axis=0, return_index=True)[1]] = 1
+    ranks[np.unique(fine_kinds(data).codes[order], return_index=True)[1]] = 1
     ranks[present.argmax(axis=0)] = 0
     return order[np.argsort(ranks, kind="stable")]
 

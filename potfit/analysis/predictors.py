@@ -24,7 +24,7 @@ from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
 from potfit.uncertainty.estimator import Readings, stored_estimator
-from potfit.uncertainty.program import program_for
+from potfit.uncertainty.program import compiled_shapes, program_for
 
 _PACK_ATOMS = 128
 # Evaluating this many edges takes about as long as compiling for one more shape.
@@ -48,10 +48,15 @@ class BatchPredictor:
         self.potential, self._estimator = potential, stored_estimator(potential)
         self._shapes: set[Shape] = set()
 
-    def settle_shape(self, data: Dataset) -> None:
-        """Choose one shape for all these frames, so that they cost a single compilation."""
-        groups = group_frames(self._loader(data).edges, _PACK_ATOMS, 1)
+    def settle_shape(self, data: Dataset) -> bool:
+        """Choose shapes for all these frames, and say whether that costs a compilation.
+
+        It is never more than one, and none if the shape of the calibration holds them.
+        """
+        known = set() if self._estimator is None else compiled_shapes(self.potential)
+        groups = group_frames(self._loader(data).edges, _PACK_ATOMS, 1, sorted(known))
         self._shapes |= {group.shape for group in groups}
+        return not self._shapes <= known
 
     def __call__(self, data: Dataset, deadline: float = math.inf) -> Predictions:
         """The predictions for all frames, or for those that are done at `deadline`.

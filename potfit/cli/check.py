@@ -22,7 +22,10 @@ def check(
     timestep: Annotated[
         float | None, Option(metavar="FS", help="Default: 0.5, 1 or 2, by the lightest element.")
     ] = None,
-    frames: Annotated[int, Option(metavar="N", help="How many frames to start from.")] = 3,
+    frames: Annotated[
+        int | None,
+        Option(metavar="N", help="To start from. Default: one for each set of elements."),
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="Of the velocities.")] = 0,
     seconds: Annotated[
         float | None, Option(metavar="S", help="Shrink the work to about this time.")

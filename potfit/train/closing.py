@@ -10,6 +10,10 @@ from potfit.train.result import FitResult
 
 # Each takes these seconds of a fit of five minutes or more.
 _CALIBRATION_SECONDS, _REPORT_SECONDS, _FULL_LENGTH = 10.0, 15.0, 300.0
+# More frames than these seconds allow add less to the uncertainty than the time adds to the report.
+_ENOUGH_FOR_CALIBRATION = 6.0
+# From this length on, a fit without a budget gets its whole report, however slow the machine is.
+_WORTH_A_WHOLE_REPORT = 30.0
 
 
 def closing_seconds(problem: Problem, has_folder: bool) -> float:
@@ -24,22 +28,32 @@ def equip(potential: Potential, problem: Problem, warn: Callable[[str], None]) -
     try:
         from potfit.analysis.calibration import calibrate
 
-        return calibrate(potential, problem.given["train"], valid, _calibration_seconds(problem))
+        seconds = min(_calibration_seconds(problem), _ENOUGH_FOR_CALIBRATION)
+        return calibrate(potential, problem.given["train"], valid, seconds)
     except Exception as error:
         warn(f"The uncertainty could not be calibrated, so the potential has none ({error}).")
         return potential
 
 
-def write_report(folder: Folder, result: FitResult, problem: Problem, progress: Progress) -> None:
-    """Called once the potential is saved."""
+def write_report(
+    folder: Folder, result: FitResult, problem: Problem, progress: Progress, spent: float
+) -> None:
+    """Called once the potential is saved. It has what is left after `spent` seconds of closing."""
     if not problem.settings.report:
         return
+    seconds = _report_seconds(problem)
+    if problem.settings.time:
+        seconds = max(seconds, closing_seconds(problem, True) - spent)
+    elif problem.seconds >= _WORTH_A_WHOLE_REPORT:
+        closing = _CALIBRATION_SECONDS + _REPORT_SECONDS
+        slowness = min(result.history[-1]["seconds"] / _FULL_LENGTH, 3.0)
+        seconds = max(_REPORT_SECONDS, closing * max(slowness, 1.0) - spent)
     try:
         from potfit.analysis.report import write_fit_report
 
         write_fit_report(
             folder.name / "report.html", result.potential, problem.given, result.history,
-            result.settings, _report_seconds(problem), progress.warnings, errors=result.errors,
+            result.settings, seconds, progress.warnings, errors=result.errors,
         )  # fmt: skip
     except Exception as error:
         progress.warn(

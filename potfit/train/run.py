@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator
 from time import monotonic
 from typing import Any
 
+from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
 from potfit.models.description import has_custom_part
 from potfit.potential import load
@@ -186,7 +187,8 @@ class Run(Iterator[Status]):
 
     def _recall(self, checkpoint: Checkpoint, settings: Settings, folder: Folder) -> bool:
         """Take the result of a finished run from its files, if they are still whole."""
-        if not checkpoint.progress["finished"]:
+        # One that kept its start is judged again, since earlier versions saved any start.
+        if not checkpoint.progress["finished"] or not checkpoint.progress["best_step"]:
             return False
         start, model, potential = self._extensions.start_from, self._extensions.model, None
         if start is not None and has_custom_part(checkpoint.problem["model"]):
@@ -272,16 +274,45 @@ class Run(Iterator[Status]):
 
     def _finish(self, loop: Loop | DirectFit) -> None:
         state, records = loop.state, loop.records
+        if not state.best_step:
+            records.checkpoint()
+            self._require_sound_start(loop)
         if "test" in loop.problem.sets:
             state.errors["test"] = loop.errors("test").to_dict()
+        trained = self._clock()
         potential = equip(records.best_potential(), loop.problem, self._progress.warn)
         values = records.settings.model_dump(mode="json")
         self._result = FitResult(potential, state.history, errors_from(state.errors), values)
         records.finish(potential)
         if self._folder is not None and self._team.leads:
-            write_report(self._folder, self._result, loop.problem, self._progress)
+            spent = self._clock() - trained
+            write_report(self._folder, self._result, loop.problem, self._progress, spent)
         self._progress.conclude(self._result, state, loop.problem.settings)
         self._raise_divergence(state.ending)
+
+    def _require_sound_start(self, loop: Loop | DirectFit) -> None:
+        """The weights from before training may be kept only if they were fitted themselves."""
+        problem, state, start = loop.problem, loop.state, self._extensions.start_from
+        grown = start is not None and len(problem.model.elements) > len(start.elements)
+        if problem.start_params is not None and not grown:
+            self._progress.warn("Training did not improve on its start, so that was kept.")
+            return
+        message = (
+            f"In {counted(state.step, 'step')} the fit never did better than its untrained start, "
+            "so there is no potential. "
+        )
+        if state.ending != "divergence":
+            raise PotfitError(
+                message + "Fit for longer, lower learning_rate, or check the labels and their "
+                "units with potfit inspect."
+            )
+        error = DivergenceError(
+            f"{message}It stopped after {problem.settings.max_skipped_steps} steps in a row that "
+            "were not finite. Check the skipped frames with potfit inspect, or lower learning_rate."
+        )
+        values = loop.records.settings.model_dump(mode="json")
+        error.result = FitResult(loop.records.best_potential(), state.history, {}, values)
+        raise error
 
     def _raise_divergence(self, ending: str | None) -> None:
         if ending != "divergence":

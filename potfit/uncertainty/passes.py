@@ -16,7 +16,7 @@ from potfit.models.beads import require_bead_frames
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
 from potfit.uncertainty.estimator import Readings, require_estimator
-from potfit.uncertainty.program import program_for
+from potfit.uncertainty.program import compiled_shapes, program_for
 
 _PACK_ATOMS = 128
 _ATOMS_AT_ONCE = 20_000
@@ -53,8 +53,10 @@ def read_in_parts(potential: Potential, data: Dataset) -> Iterator[tuple[np.ndar
 
 
 def one_shape(edges: Edges) -> list[Group]:
-    """All frames in one group, which costs one compilation."""
-    return group_frames(edges, _PACK_ATOMS, 1)
+    """All frames in one group, which costs one compilation. It has room for others like them."""
+    (group,) = group_frames(edges, _PACK_ATOMS, 1)
+    rows = group.shape.extra_rows + group.shape.atoms // 8
+    return [Group(group.shape._replace(extra_rows=rows), group.frames)]
 
 
 def take_readings(
@@ -78,6 +80,7 @@ def take_readings(
         params = jax.device_put(potential.params)
         pending = []
         for shape, packs in plan_batches(edges, groups, 1):
+            compiled_shapes(potential).add(shape)
             placement = Placement(edges, packs, shape)
             graph = jax.tree.map(lambda array: array[0], tabulate(edges, species, placement))
             pending.append((placement.atoms, program(params, graph)))

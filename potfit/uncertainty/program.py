@@ -12,6 +12,7 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
+from potfit.graph.table import Shape
 from potfit.models import Model
 from potfit.models.ensemble import Ensemble, Shifted
 from potfit.models.sum import has_features
@@ -21,6 +22,7 @@ from potfit.runtime import QuickJit
 
 _SHELLS = 16
 _PROGRAMS: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakKeyDictionary()
+_SHAPES: weakref.WeakKeyDictionary[Any, set[Shape]] = weakref.WeakKeyDictionary()
 
 
 def program_for(potential: Potential) -> Callable[..., Any]:
@@ -32,6 +34,11 @@ def program_for(potential: Potential) -> Callable[..., Any]:
         predict: Any = _predict_members if isinstance(model, Ensemble) else _predict_single
         _PROGRAMS[key] = QuickJit(partial(predict, model))
     return _PROGRAMS[key]
+
+
+def compiled_shapes(potential: Potential) -> set[Shape]:
+    """Those that its program has run packs of frames in. Whoever runs another adds it."""
+    return _SHAPES.setdefault(potential._predict_atoms, set())
 
 
 def _predict_single(model: Any, params: Any, graph: Graph) -> tuple[Any, jax.Array]:

@@ -209,7 +209,7 @@ def test_only_crystals_are_taken_for_crystals():
 def test_runs_start_from_the_calmest_frame_of_each_kind():
     from tests.argon import TRAIN
 
-    frames = starting_frames(TRAIN, kinds_of_frames(TRAIN), 2)
+    frames = starting_frames(TRAIN, kinds_of_frames(TRAIN)[0], 2)
     assert sorted(frame.atoms.pbc.any() for frame in frames) == [False, True]
     energies = TRAIN.energies / TRAIN.atom_counts
     alike = np.flatnonzero((TRAIN.pbc == frames[0].atoms.pbc).all(axis=1))

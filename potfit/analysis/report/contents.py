@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from potfit.analysis.evaluation import Evaluation
 from potfit.analysis.report.commands import Commands
+from potfit.analysis.report.energies import KindErrors
 from potfit.analysis.stability import Stability
 from potfit.data import Dataset
 from potfit.data.audit import Problem
@@ -26,6 +27,7 @@ class Contents:
     sets: By their titles. The first is the one to judge by.
     errors: Over whole sets.
     evaluations: With predictions, but perhaps for only some frames of a set.
+    energies: The errors by kind of frame, of the sets with energies.
     problems: Those that the audit found, or None if it was not run.
     pictures: By the name of their section.
     left_out: Sentences on what is missing, each with the command that gives it.
@@ -41,6 +43,7 @@ class Contents:
     history: Sequence[Mapping[str, float]] = ()
     notes: Sequence[str] = ()
     evaluations: dict[str, Evaluation] = dataclasses.field(default_factory=dict)
+    energies: dict[str, KindErrors] = dataclasses.field(default_factory=dict)
     problems: list[Problem] | None = None
     audited_fully: bool = False
     stability: Stability | None = None
@@ -57,10 +60,13 @@ class Contents:
         known: dict[str, Errors] = {**self.evaluations, **self.errors}
         return {title: known[title] for title in self.sets if known.get(title)}
 
+    def count_of(self, title: str, errors: Errors) -> int:
+        """How many frames of a set the errors are from."""
+        return len(errors.predictions.data if isinstance(errors, Evaluation) else self.sets[title])
+
     def frames_of(self, title: str, errors: Errors) -> str:
         """Such as "50 validation frames" or "300 of 1,200 training frames"."""
-        count = len(self.sets[title])
-        used = len(errors.predictions.data) if isinstance(errors, Evaluation) else count
+        count, used = len(self.sets[title]), self.count_of(title, errors)
         share = f"{used:,} of " if used < count else ""
         return f"{share}{count:,} {title} frame{'s' * (count != 1)}"
 

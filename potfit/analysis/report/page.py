@@ -37,6 +37,8 @@ p, li, .facts td { overflow-wrap: anywhere; }
 .headline { margin: 0; color: var(--color); font-size: 1.45rem; font-weight: 600; }
 .verdict ul { margin: .4rem 0 0; padding: 0; list-style: none; }
 .verdict li { display: flex; margin-top: .25rem; }
+.caveats { margin-top: .8rem; padding: .6rem 1.2rem; border-left: 6px solid var(--line); }
+.caveats ul { margin: .2rem 0 0; padding-left: 1.2rem; }
 .mark { flex: 0 0 4.4rem; color: var(--color); }
 .tiles { display: flex; flex-wrap: wrap; gap: .8rem; margin-top: .8rem; }
 .tiles div { flex: 1 1 9rem; padding: .6rem 1rem; border: 1px solid var(--line);

@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 import potfit
+from potfit.analysis.evaluation import Evaluation
 from potfit.analysis.report.contents import Contents
 from potfit.analysis.report.figures import breakdown_keys, key_name
 from potfit.analysis.report.verdict import HEADLINES, judge, relative_force_error
@@ -22,6 +23,12 @@ from potfit.runtime import core_count
 
 _MARKS = {"fault": "Fault", "doubt": "Doubt", "passed": "Passed", "note": "Note"}
 _TILES = {"forces": "Force", "energy_per_atom": "Energy", "stress": "Stress"}
+_KIND_COLUMNS = {
+    "frames": Column("frames", "{:,}".format),
+    "tried": Column("predicted", "{:,}".format),
+    "bias": Column("bias, meV/atom", in_thousandths),
+    "rmse": Column("RMSE, meV/atom", in_thousandths),
+}
 _MOST_REASONS = 12
 _HISTORY_ROWS = 12
 _WORST_ROWS = 8
@@ -38,18 +45,26 @@ def verdict(contents: Contents) -> str:
         items.append(f"<li>The sections below have {len(reasons) - _MOST_REASONS} more.</li>")
     return (
         f'<div class="verdict {level}"><p class="headline">{HEADLINES[level]}</p>'
-        f"<ul>{''.join(items)}</ul></div>{_tiles(contents)}"
+        f"<ul>{''.join(items)}</ul></div>{_caveats(contents)}{_tiles(contents)}"
     )
 
 
+def _caveats(contents: Contents) -> str:
+    caveats = contents.potential.metadata.get("caveats") if contents.potential else None
+    items = "".join(f"<li>{escape(str(text))}</li>" for text in caveats or ())
+    return f'<div class="caveats"><b>Keep in mind</b><ul>{items}</ul></div>' if items else ""
+
+
 def _tiles(contents: Contents) -> str:
-    for title, errors in contents.best_known().items():
+    # The plots show the first evaluation, which may hold only a sample of its set.
+    for title, errors in (contents.evaluations or contents.best_known()).items():
+        frames = errors.predictions.data if isinstance(errors, Evaluation) else contents.sets[title]
         tiles = {
             f"{name} RMSE": (in_thousandths(errors[target].rmse), f"m{UNITS[target]}")
             for target, name in _TILES.items()
             if target in errors
         }
-        if (share := relative_force_error(contents, title)) is not None:
+        if (share := relative_force_error(errors, frames)) is not None:
             tiles["Relative force error"] = (in_thousandths(share / 10), "%")
         shown = "".join(
             f"<div>{name}<p><b>{value}</b> {unit}</p></div>"
@@ -108,6 +123,11 @@ def errors(contents: Contents) -> str:
         for key in breakdown_keys(evaluation):
             summary = f"By {key_name(key)}, on {contents.frames_of(title, evaluation)}"
             parts.append(_folded(summary, _wide(evaluation.by(key)._repr_html_())))
+    for title, found in contents.energies.items():
+        for key, rows in found.rows.items():
+            table = Table(rows, {"name": Column(key, str, True)} | _KIND_COLUMNS)
+            summary = f"Energies of the {title} frames by {key}, the worst first"
+            parts.append(_folded(summary, _wide(table._repr_html_()), rows[0]["excess"] > 1))
     return "".join(parts)
 
 

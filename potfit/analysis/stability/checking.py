@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,24 @@ from potfit.analysis.stability.frames import (
     is_bulk,
     kinds_of_frames,
     starting_frames,
+    system_of,
 )
 from potfit.analysis.stability.kinks import find_kinks
-from potfit.analysis.stability.results import Stability
+from potfit.analysis.stability.results import Run, Stability
 from potfit.data import Dataset, read
+from potfit.data.elements import chemical_symbols
 from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import dataset_species
 from potfit.models.beads import refuse_beads
 from potfit.potential import Potential, as_potential
 
-# With less than this many seconds for each run, fewer frames are started from.
+# With less than this many seconds for each run, no system is started from twice.
 _SECONDS_PER_RUN = 3.0
 _FRAMES_TRIED_FOR_A_CRYSTAL = 4
+_FEWEST_STARTS, _MOST_SYSTEMS = 3, 20
+# Room for a compressed cell slows every step, which for more atoms costs more than compiling again.
+_SMALL_CELL = 32
 
 
 def check(
@@ -42,7 +47,7 @@ def check(
     hot_temperature: float | None = None,
     steps: int = 1000,
     timestep: float | None = None,
-    frames: int = 3,
+    frames: int | None = None,
     seed: int = 0,
 ) -> Stability:
     """Scan a potential for holes and kinks, run short dynamics, and give a verdict.
@@ -56,7 +61,8 @@ def check(
         hot_temperature: K, of the heated runs. By default twice `temperature`.
         steps: Of each run.
         timestep: fs. By default 0.5 with hydrogen, 1 with elements up to neon, and else 2.
-        frames: How many frames to start both kinds of run from.
+        frames: How many frames to start both kinds of run from. By default one for each element
+            and each combination of elements in the data, and three at the least.
         seed: Of the velocities and the thermostat.
     """
     hot_temperature = 2 * temperature if hot_temperature is None else hot_temperature
@@ -64,7 +70,8 @@ def check(
     for name, value in (positive | {"timestep": 1 if timestep is None else timestep}).items():
         if not 0 < value < math.inf:
             raise PotfitError(f"{name} must be a positive number, not {value}.")
-    least = {"steps": (steps, dynamics.FEWEST_STEPS), "frames": (frames, 1), "seed": (seed, 0)}
+    least = {"steps": (steps, dynamics.FEWEST_STEPS), "seed": (seed, 0)}
+    least |= {} if frames is None else {"frames": (frames, 1)}
     for name, (value, lowest) in least.items():
         if not isinstance(value, int | np.integer) or value < lowest:
             raise PotfitError(f"{name} must be a whole number from {lowest}, not {value!r}.")
@@ -75,14 +82,15 @@ def check(
     refuse_beads(potential.model, "This check", "Run it with potfit.thermo.simulate.")
     probe = Probe(potential, math.inf if seconds is None else seconds)
     checker = _Checker(probe, read(data), frames)
-    with checker.stage("Every scan and run", 1):
+    with checker.stage("Every scan and run"):
         checker.compile()
         checker.scan_dimers()
         checker.squeeze_pairs()
-        checker.compress_cells()
-        checker.measure_crystals()
         kinds = {"NVE": temperature, "heated": hot_temperature}
         checker.run_dynamics(kinds, steps, timestep, seed)
+        checker.compress_cells()
+        checker.measure_crystals()
+    checker.name_gaps()
     # Made anew, the result sorts its findings.
     return Stability(**vars(checker.result))
 
@@ -90,16 +98,18 @@ def check(
 class _Checker:
     """Fills in `result` stage by stage. Time that a stage leaves goes to the later ones."""
 
-    def __init__(self, probe: Probe, data: Dataset, count: int) -> None:
+    def __init__(self, probe: Probe, data: Dataset, count: int | None) -> None:
         potential = probe.potential
         dataset_species(data, potential.elements)
         self._probe, self._data = probe, data
-        self._kinds = kinds_of_frames(data) if len(data) else []
+        self._kinds, systems = kinds_of_frames(data) if len(data) else ([], 0)
         if not self._kinds:
             raise PotfitError("There is no frame with two atoms or a cell to start from. Give one.")
-        self._wanted = count
+        self._systems = min(systems, len(self._kinds))
+        needed = min(systems, max(_MOST_SYSTEMS, len(data.elements) + 1), count or systems)
+        self._wanted = count = count or max(needed, _FEWEST_STARTS)
         affordable = min(probe.seconds_left() / (4 * _SECONDS_PER_RUN), count)
-        self._starts = starting_frames(data, self._kinds, max(int(affordable), 1))
+        self._starts = starting_frames(data, self._kinds, max(int(affordable), needed))
         self._more_starts = len(starting_frames(data, self._kinds, count)) - len(self._starts)
         self._hurried = math.isfinite(probe.deadline)
 
@@ -115,14 +125,14 @@ class _Checker:
             if math.isfinite(shortest := min(given, trained.get(pair, math.inf))):
                 self._seen[pair] = shortest
         known = {scans.pair_label(pair): own for pair, own in trained.items() if own < math.inf}
-        self.result = Stability([], [], [], [], [], [], known, [])
+        elements = {symbol for frame in self._starts for symbol in frame.atoms.symbols}
+        self.result = Stability([], [], [], [], [], [], known, [], sorted(elements))
 
     @contextlib.contextmanager
-    def stage(self, name: str, share: float) -> Iterator[None]:
-        """Give a block this share of the time that is left, and note it if that is too little."""
+    def stage(self, name: str) -> Iterator[None]:
+        """Note it if the time runs out within a block."""
         try:
-            with self._probe.share_of_time(share):
-                yield
+            yield
         except OutOfTime:
             self.result.left_out.append(f"{name}, for lack of time.")
 
@@ -131,7 +141,7 @@ class _Checker:
         structures = [frame.atoms for frame in self._starts]
         if self._hurried:
             bulk = [scans.with_volume(a, scans.VOLUME_RATIOS[0]) for a in structures if is_bulk(a)]
-            self._probe.make_room(structures + bulk[:1])
+            self._probe.make_room(structures + [a for a in bulk if len(a) <= _SMALL_CELL])
         else:
             for atoms in sorted(structures, key=len):
                 self._probe.per_atom(atoms)
@@ -139,7 +149,7 @@ class _Checker:
     def scan_dimers(self) -> None:
         pairs = scans.element_pairs(self._probe.potential.elements)
         pairs.sort(key=lambda pair: self._seen.get(pair, math.inf))
-        with self._each("dimer", pairs, 0.25) as queue:
+        with self._each("dimer", pairs, scans.pair_label, 0.3) as queue:
             for pair in queue:
                 curve = scans.scan_dimer(self._probe, pair)
                 found = holes.judge_dimer(curve, self._seen)
@@ -152,7 +162,7 @@ class _Checker:
         pairs = sorted(
             self._contacts, key=lambda own: self._contacts[own].frame.place not in starts
         )
-        with self._each("squeezed pair", pairs, 0.3) as queue:
+        with self._each("squeezed pair", pairs, scans.pair_label, 0.4) as queue:
             for pair in queue:
                 curve = holes.squeeze(self._probe, pair, self._contacts[pair])
                 self.result.findings.extend(holes.judge_squeeze(curve, self._seen))
@@ -160,22 +170,29 @@ class _Checker:
         self.result.squeezes.sort(key=lambda curve: curve.elements)
 
     def compress_cells(self) -> None:
-        with self._each(
-            "compressed cell", [f for f in self._starts if is_bulk(f.atoms)], 0.3
-        ) as queue:
+        bulk = [frame for frame in self._starts if is_bulk(frame.atoms)]
+        with self._each("compressed cell", bulk, lambda frame: frame.system, 0.8) as queue:
             for frame in queue:
                 curve = scans.scan_volume(self._probe, frame.atoms)
                 self.result.findings.extend(holes.judge_compression(curve, frame.place))
                 self.result.equations_of_state.append(curve)
 
     def measure_crystals(self) -> None:
-        periodic = [kind for kind in self._kinds if self._data.pbc[kind[0]].all()]
-        with self._each("possible crystal", periodic[: self._wanted], 0.5) as queue:
+        periodic = [kind for kind in self._kinds if self._data.pbc[kind[0]].all()][: self._wanted]
+        periodic.sort(key=lambda kind: len(self._data[kind[0]].elements))
+        shapeless = set()
+        with self._each("possible crystal", periodic, self._system_of, 1) as queue:
             for kind in queue:
-                if (frame := self._find_crystal(kind)) is not None:
-                    crystal, found = crystals.measure_crystal(self._probe, frame)
-                    self.result.findings.extend(found)
-                    self.result.crystals.extend([crystal] if crystal else [])
+                if (frame := self._find_crystal(kind)) is None:
+                    shapeless.add(self._system_of(kind))
+                    continue
+                crystal, found = crystals.measure_crystal(self._probe, frame)
+                self.result.findings.extend(found)
+                self.result.crystals.extend([crystal] if crystal else [])
+        self._leave_out("Crystals of {}, since the calmest frames show none.", sorted(shapeless))
+
+    def _system_of(self, kind: np.ndarray) -> str:
+        return system_of(self._data[kind[0]].numbers)
 
     def _find_crystal(self, kind: np.ndarray) -> Frame | None:
         for index in kind[:_FRAMES_TRIED_FOR_A_CRYSTAL].tolist():
@@ -190,16 +207,22 @@ class _Checker:
         self, kinds: dict[str, float], steps: int, timestep: float | None, seed: int
     ) -> None:
         result = self.result
-        plan = [(frame, kind) for frame in self._starts for kind in kinds]
-        for index, (frame, kind) in enumerate(plan):
-            with self.stage(f"The {kind} run from {frame.place}", 1 / (len(plan) - index)):
-                run, found = dynamics.simulate(
+        plan = list(enumerate((frame, kind) for frame in self._starts for kind in kinds))
+        # Heat shows more, so after the first start every other has its heated run before any NVE.
+        plan.sort(key=lambda entry: entry[0] >= len(kinds) and entry[1][1] == "NVE")
+        runs: dict[int, Run] = {}
+        with self._each("run", plan, lambda own: f"{own[1][0].system} {own[1][1]}", 0.7) as queue:
+            for index, (frame, kind) in queue:
+                runs[index], found = dynamics.simulate(
                     self._probe, frame, kind, kinds[kind], steps,
                     timestep or dynamics.choose_timestep(frame.atoms), self._seen,
-                    np.random.default_rng([seed, index]),
+                    np.random.default_rng([seed, index]), 1 / (len(plan) - len(runs)),
                 )  # fmt: skip
-                result.runs.append(run)
                 result.findings.extend(found)
+                result.elements_missed[:] = sorted(
+                    {*result.elements_missed} - {*frame.atoms.symbols}
+                )
+        result.runs.extend(runs[index] for index in sorted(runs))
         lengths = [round(run.times[-1] / run.timestep) for run in result.runs if not run.ending]
         if short := [length for length in lengths if length < steps]:
             result.left_out.append(
@@ -217,9 +240,33 @@ class _Checker:
         else:
             result.findings.extend(dynamics.unseen_distances(result.runs, self._training))
 
+    def name_gaps(self) -> None:
+        """Say what the frames, or the number of them that was asked for, kept from being tried."""
+        known = self._probe.potential.elements
+        absent = [chemical_symbols[number] for number in known if number not in self._data.elements]
+        self._leave_out("All but the dimers of {}, which no given frame has.", absent)
+        apart = [p for p in scans.element_pairs(self._data.elements) if p not in self._contacts]
+        self._leave_out(
+            "Squeezing {}, which are no neighbors in the frames that were looked at.",
+            map(scans.pair_label, apart),
+        )
+        started = {frame.system for frame in self._starts}
+        systems = map(self._system_of, self._kinds[: self._systems])
+        self._leave_out(
+            "Runs of {}. Ask for more frames, or give only those.",
+            (system for system in systems if system not in started),
+        )
+
+    def _leave_out(self, sentence: str, names: Iterable[str]) -> None:
+        if listed := list(dict.fromkeys(names)):
+            more = f" and {len(listed) - _MOST_SYSTEMS} more" * (len(listed) > _MOST_SYSTEMS)
+            self.result.left_out.append(sentence.format(", ".join(listed[:_MOST_SYSTEMS]) + more))
+
     @contextlib.contextmanager
-    def _each(self, noun: str, items: Sequence[Any], share: float) -> Iterator[Iterator[Any]]:
-        """As `stage`, for a loop over items. It notes how many were not finished."""
+    def _each(
+        self, noun: str, items: Sequence[Any], name: Callable[[Any], str], share: float
+    ) -> Iterator[Iterator[Any]]:
+        """Give a loop this share of the time that is left, and name the items that it misses."""
         left = len(items)
 
         def queue() -> Iterator[Any]:
@@ -230,5 +277,5 @@ class _Checker:
 
         with contextlib.suppress(OutOfTime), self._probe.share_of_time(share):
             yield queue()
-        if left:
-            self.result.left_out.append(f"{left} of {counted(len(items), noun)}, for lack of time.")
+        missed = map(name, items[len(items) - left :])
+        self._leave_out(f"{left} of {counted(len(items), noun)}, for lack of time: {{}}.", missed)

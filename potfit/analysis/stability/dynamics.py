@@ -21,6 +21,8 @@ from potfit.graph.edges import frame_edges
 
 # A shorter run that ends well shows nothing.
 FEWEST_STEPS = 20
+# The thermostat needs about this many, so a run goes on for them even beyond its share of the time.
+_ENOUGH_STEPS = 100
 _STEPS_PER_SAMPLE = 5
 # K. So far beyond the temperature that was asked for, the energy has come from a hole.
 _RUNAWAY = 5000.0
@@ -43,8 +45,9 @@ def simulate(
     timestep: float,
     seen: Mapping[Pair, float],
     random: np.random.Generator,
+    share: float,
 ) -> tuple[Run, list[Finding]]:
-    """One run, which ends early if it fails or the probe's time is up.
+    """One run, which ends early if it fails or has had its `share` of the probe's time.
 
     NVE starts with the velocities of `temperature`. A heated run starts at half of it, and its
     thermostat takes it there within some tens of steps.
@@ -64,7 +67,7 @@ def simulate(
         if heated
         else VelocityVerlet(atoms, step)
     )
-    bonds = BondWatch(atoms)
+    bonds, for_others = BondWatch(atoms), (1 - share) * probe.seconds_left()
     samples: list[tuple[float, float, float]] = []
     shortest: dict[Pair, float] = {}
     ending, cause, done = None, "", 0
@@ -73,7 +76,7 @@ def simulate(
             energy = atoms.get_total_energy() - getattr(dynamics, "transferred_energy", 0.0)
             samples.append((done * timestep, energy / len(atoms), atoms.get_temperature()))
             ending, cause = _inspect(atoms, probe, temperature, seen, bonds, shortest)
-            if done >= steps:
+            if done >= steps or (done >= _ENOUGH_STEPS and probe.seconds_left() < for_others):
                 break
             for _ in range(0 if ending else min(_STEPS_PER_SAMPLE, steps - done)):
                 done += 1

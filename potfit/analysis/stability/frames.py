@@ -6,6 +6,8 @@ import numpy as np
 from ase import Atoms
 
 from potfit.data import Dataset
+from potfit.data.elements import chemical_symbols
+from potfit.data.kinds import VACUUM
 
 _MOST_KINDS = 40
 # Fewer atoms than this cannot move as they would in bulk, so their cell is repeated.
@@ -18,6 +20,10 @@ class Frame(NamedTuple):
     atoms: Atoms
     place: str
 
+    @property
+    def system(self) -> str:
+        return system_of(self.atoms.numbers)
+
 
 def frame_at(data: Dataset, index: int) -> Frame:
     span = slice(*data.offsets[index : index + 2])
@@ -27,31 +33,54 @@ def frame_at(data: Dataset, index: int) -> Frame:
     return Frame(atoms, data.place(index))
 
 
-def kinds_of_frames(data: Dataset) -> list[np.ndarray]:
-    """The frames of each composition and periodicity, calmest first. The kinds with most atoms
-    in all come first.
+def system_of(numbers: np.ndarray) -> str:
+    """The elements among these atomic numbers, such as "Nb-Mo"."""
+    return "-".join(chemical_symbols[number] for number in np.unique(numbers))
 
-    Training sets hold wild frames on purpose, and no potential is to blame if those fly apart.
+
+def kinds_of_frames(data: Dataset) -> tuple[list[np.ndarray], int]:
+    """The frames of each composition and periodicity, calmest first, and the number of systems.
+
+    A system is a set of elements, periodic or not. One kind for each system comes first, and of
+    those the fewest that hold every element. Training sets hold wild frames on purpose, and no
+    potential is to blame if those fly apart.
     """
     compositions = data.compositions()
     periodic = data.pbc.any(axis=1)
     compositions[periodic] //= np.gcd.reduce(compositions[periodic], axis=1)[:, None]
-    keys = np.column_stack([compositions, data.pbc])
-    kinds = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    keys, kinds = np.unique(np.column_stack([compositions, data.pbc]), axis=0, return_inverse=True)
     # Energy tells a strained crystal, whose forces vanish by symmetry, from a relaxed one.
     forces = np.fmax.reduceat(np.abs(data.forces).max(axis=1), data.offsets[:-1])
     order = np.lexsort((forces, data.energies / data.atom_counts))
     order = order[(periodic | (data.atom_counts > 1))[order]]
-    totals = np.bincount(kinds[order], data.atom_counts[order])
-    commonest = np.argsort(-totals, kind="stable")[:_MOST_KINDS]
-    return [order[kinds[order] == kind] for kind in commonest if totals[kind]]
+    if not len(order):
+        return [], 0
+    kinds, formulas = kinds.ravel()[order], keys[:, :-3]
+    # An even mixture stands for an alloy better than a dilute one does.
+    rarest = np.where(formulas > 0, formulas, np.inf).min(axis=1) / formulas.sum(axis=1)
+    weights = rarest * np.bincount(kinds, data.atom_counts[order], len(keys))
+    ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    systems = np.column_stack([formulas > 0, keys[:, -3:].any(axis=1)])[ranked]
+    firsts = np.sort(np.unique(systems, axis=0, return_index=True)[1])
+    leading = ranked[firsts[_covering_first(systems[firsts])]].tolist()
+    chosen = list(dict.fromkeys([*leading, *ranked.tolist()]))[: _MOST_KINDS + len(data.elements)]
+    return [order[kinds == kind] for kind in chosen], len(leading)
+
+
+def _covering_first(systems: np.ndarray) -> list[int]:
+    """An order of rows (systems, elements + 1) whose last column says "periodic"."""
+    # A set of molecules and crystals starts with one of each.
+    marks = np.column_stack([systems, ~systems[:, -1]])
+    chosen, wanted = [], marks.any(axis=0)
+    while wanted.any():
+        chosen.append(int(marks[:, wanted].sum(axis=1).argmax()))
+        wanted &= ~marks[chosen[-1]]
+    simplest = np.argsort(systems[:, :-1].sum(axis=1), kind="stable")
+    return list(dict.fromkeys([*chosen, *simplest.tolist()]))
 
 
 def starting_frames(data: Dataset, kinds: list[np.ndarray], count: int) -> list[Frame]:
     """The calmest frame of each kind in turn, and then others from each kind's calmer half."""
-    by_periodicity = {bool(data.pbc[kind[0]].any()): kind for kind in reversed(kinds)}
-    # A set of molecules and crystals starts with one of each.
-    kinds = sorted(kinds, key=lambda kind: all(kind is not own for own in by_periodicity.values()))
     rounds = -(-count // max(len(kinds), 1))
     indices = [
         int(kind[turn * max(len(kind) // (2 * rounds), 1)])
@@ -80,5 +109,4 @@ def is_bulk(atoms: Atoms) -> bool:
     inverse = np.linalg.inv(cell)
     ordered = np.sort(atoms.positions @ inverse % 1, axis=0)
     gaps = np.diff(ordered, axis=0, append=ordered[:1] + 1).max(axis=0)
-    # Å; the layers of graphite and of solid caesium are closer.
-    return bool((gaps / np.linalg.norm(inverse, axis=0)).max() < 5.0)
+    return bool((gaps / np.linalg.norm(inverse, axis=0)).max() < VACUUM)

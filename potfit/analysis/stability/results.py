@@ -154,6 +154,7 @@ class Stability:
         crystals: One for each crystal that was recognised among the frames.
         training_distances: "C-H" -> Å, the shortest in training, if the potential knows them.
         left_out: Sentences on what was not done, or was cut short, and why.
+        elements_missed: The symbols of those that lack of time kept out of every run.
     """
 
     findings: list[Finding]
@@ -164,6 +165,7 @@ class Stability:
     crystals: list[Crystal]
     training_distances: dict[str, float]
     left_out: list[str]
+    elements_missed: list[str]
 
     def __post_init__(self) -> None:
         ordered = sorted(self.findings, key=lambda finding: _LEVELS.index(finding.level))
@@ -177,7 +179,7 @@ class Stability:
             return "unstable"
         if "doubt" in levels:
             return "doubtful"
-        return "stable" if self.dimers and self.runs else "unchecked"
+        return "stable" if self.dimers and self.runs and not self.elements_missed else "unchecked"
 
     @property
     def reasons(self) -> list[str]:
