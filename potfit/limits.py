@@ -13,7 +13,7 @@ MOST_ARRAY_BYTES = 16 * 2**30  # Of one array that is read whole, as its file de
 MOST_UNPACKED_BYTES = 64 * 2**30  # Of all members of a zip or tar archive.
 MOST_ARCHIVE_MEMBERS = 1_000_000
 # Unpacked bytes for each byte stored, where more than `FREELY_UNPACKED_BYTES` come out.
-MOST_COMPRESSION, FREELY_UNPACKED_BYTES = 1000, 64 * 2**20
+MOST_COMPRESSION, FREELY_UNPACKED_BYTES = 2000, 64 * 2**20
 MOST_NEIGHBORS = 10_000  # Of an atom, within the cutoff.
 
 # Settings, and lists of files.

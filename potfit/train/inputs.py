@@ -6,6 +6,7 @@ from typing import Any
 
 from potfit.data import Dataset, read
 from potfit.data.audit import quick_checks
+from potfit.data.audit.electrons import STATE_FIELDS
 from potfit.data.hints import spell_option, suggest
 from potfit.data.store_view import StoreView, find_stores
 from potfit.exceptions import PotfitError
@@ -42,7 +43,9 @@ def read_inputs(
 ) -> Inputs:
     """`sources` has "train", "valid" and "test", each None or anything that `potfit.read` takes."""
     fields = extensions.field_names + ([settings.group_field] if settings.group_weights else [])
-    view = None if extensions.topology else _view(sources["train"], settings, fields)
+    view = (
+        None if extensions.topology else _view(sources["train"], settings, [*fields, *STATE_FIELDS])
+    )
     sets, digests = {}, {}
     for name, source in sources.items():
         if (source is None and name != "train") or (name == "train" and view is not None):
@@ -67,11 +70,15 @@ def read_inputs(
 
 
 def audit(
-    train: Dataset, valid: Dataset | None, settings: Settings, warn: Callable[[str], None]
+    train: Dataset,
+    valid: Dataset | None,
+    settings: Settings,
+    warn: Callable[[str], None],
+    test: Dataset | None = None,
 ) -> None:
     """Run the quick checks, for a time that shrinks with a short budget."""
     seconds = min(_AUDIT_SHARE * (settings.time or 300), _AUDIT_SECONDS)
-    problems = quick_checks(train, valid, seconds, settings.reference_energies)
+    problems = quick_checks(train, valid, seconds, settings.reference_energies, test)
     certain = [str(problem) for problem in problems if problem.certain]
     if certain and not settings.ignore_faults:
         last = f"To fit to these labels all the same, set {spell_option('ignore_faults')}."

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potfit.data import lattice
 from potfit.data.audit import linear_fit, mends, sampling, verdicts, work
 from potfit.data.audit.linear_fit import ForceFit
+from potfit.data.audit.parts import MOST_PARTS, frames_by_part
 from potfit.data.audit.problem import Problem, name_files, spell_options
 from potfit.data.audit.verdicts import Verdict
 from potfit.data.dataset import Dataset
-from potfit.data.summary import describe_conventions
 
-_MOST_PARTS = 16
+_ENOUGH_FRAMES, _FEWEST_FRAMES = 100, 7
+# The atoms that the test by work may compare, for each pair of the budget.
+_ATOMS_PER_PAIR = 0.06
 _LEAST_BUDGET = 15_000
 # The RMS force component of most training sets is within a factor of five of this. In eV/Å.
 _USUAL_FORCE = 0.7
@@ -27,26 +28,57 @@ class _Judged(NamedTuple):
 
 
 def fit_frames(
-    dataset: Dataset, frames: np.ndarray, budget: float, cutoff: float
+    dataset: Dataset,
+    frames: np.ndarray,
+    budget: float,
+    cutoff: float,
+    parts: np.ndarray | None = None,
+    most_frames: float = np.inf,
 ) -> ForceFit | None:
-    """Fit the forces of as many of some frames as the budget, in pairs, pays for."""
-    frames = sampling.of_common_elements(dataset, frames[verdicts.has_forces(dataset)[frames]])
-    return linear_fit.fit_forces(sampling.draw(dataset, frames, budget, cutoff))
+    """Fit the forces of as many of some frames as the budget, in pairs, pays for.
+
+    Parts that have only energies are sampled too, so that their energy zero can be tested.
+    """
+    useful = verdicts.has_forces(dataset)
+    if not useful[frames].any():
+        return None
+    if parts is not None:
+        useful |= (np.bincount(parts, useful) == 0)[parts] & np.isfinite(dataset.energies)
+    frames = sampling.of_common_elements(dataset, frames[useful[frames]])
+    return linear_fit.fit_forces(sampling.draw(dataset, frames, budget, cutoff, parts, most_frames))
+
+
+def judge_forces_alone(dataset: Dataset, budget: float, cutoff: float) -> Verdict | None:
+    """The forces of a set against its energies."""
+    frames = np.arange(len(dataset))
+    fit = fit_frames(dataset, frames, budget, cutoff, None, _ENOUGH_FRAMES)
+    return verdicts.judge_forces(fit, work.find_steps(dataset, frames, budget * _ATOMS_PER_PAIR))
 
 
 def check_consistency(
-    dataset: Dataset, fit: ForceFit | None, budget: float, cutoff: float
+    dataset: Dataset,
+    fit: ForceFit | None,
+    parts: np.ndarray,
+    first_held_out: int,
+    budget: float,
+    cutoff: float,
 ) -> tuple[list[Problem], dict[str, str]]:
     """Test the labels against each other; `fit` is that of the whole set.
 
-    Returns the problems, and for each target that could be tested the evidence.
+    Returns the problems, and for each target that could be tested in the sources before
+    `first_held_out` the evidence.
     """
-    whole = _judge(dataset, np.arange(len(dataset)), fit, budget)
-    parts = _parts(dataset)
-    share = max(budget / max(len(parts), 1), _LEAST_BUDGET)
+    pieces = sorted(frames_by_part(parts), key=len, reverse=True)[:MOST_PARTS]
+    steps = [
+        work.find_steps(dataset, frames, budget * _ATOMS_PER_PAIR / len(pieces))
+        for frames in pieces
+    ]
+    all_steps = work.Steps(*map(np.concatenate, zip(*steps, strict=True)))
+    whole = _judge(dataset, np.arange(len(dataset)), fit, all_steps)
     judged = [
-        _judge(dataset, frames, fit_frames(dataset, frames, share, cutoff), share)
-        for frames in parts
+        _judge_part(dataset, frames, fit, own, budget / len(pieces), cutoff)
+        for frames, own in zip(pieces, steps, strict=True)
+        if len(pieces) > 1
     ]
     problems = []
     for target in ("forces", "stress"):
@@ -58,27 +90,42 @@ def check_consistency(
             else:
                 frames = part.frames[np.isfinite(dataset.stresses[part.frames]).any(axis=1)]
                 problems += mends.stress_problems(dataset, frames, verdict)
-    blamed = {(problem.target, problem.kind) for problem in problems}
-    if not blamed & {("forces", "unit"), ("energy", "unit")}:
-        problems += _huge_forces(dataset, parts or [whole.frames])
-    if not blamed & {("stress", "unit"), ("stress", "virial")} and not whole.verdicts["stress"]:
-        problems += _huge_stress(dataset, parts or [whole.frames])
-    tested = {target: verdict.evidence for target, verdict in whole.verdicts.items() if verdict}
+    problems = _settle_guessed_signs(dataset, problems, judged or [whole])
+    if not {(p.target, p.kind) for p in problems} & {("forces", "unit"), ("energy", "unit")}:
+        problems += _huge_forces(dataset, pieces)
+    trained = [
+        part for part in (*judged, whole) if dataset.origins[part.frames, 0].max() < first_held_out
+    ]
+    tested = {target: v.evidence for part in trained for target, v in part.verdicts.items() if v}
     return problems, tested
 
 
-def _parts(dataset: Dataset) -> list[np.ndarray]:
-    """The frames of each file or, with many files, of each way of reading them; none if one."""
-    kinds = dataset.origins[:, 0]
-    if len(np.unique(kinds)) > _MOST_PARTS:
-        descriptions = [describe_conventions(source) for source in dataset.sources]
-        kinds = np.unique(descriptions, return_inverse=True)[1][kinds]
-    parts = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
-    return parts[:_MOST_PARTS] if len(parts) > 1 else []
+def _judge_part(
+    dataset: Dataset,
+    frames: np.ndarray,
+    fit: ForceFit | None,
+    steps: work.Steps,
+    budget: float,
+    cutoff: float,
+) -> _Judged:
+    """By its frames in the fit of the whole set, and by a sample of its own if doubt remains."""
+    kept = np.isin(fit.sample.frames if fit else [], frames)
+    judged = _judge(dataset, frames, fit and linear_fit.refit(fit, kept), steps)
+    has_stress = np.isfinite(dataset.stresses[frames]).any()
+    found = [v for target, v in judged.verdicts.items() if target == "forces" or has_stress]
+    if any(v and v.faulty and not v.certain for v in found):
+        budget *= 4
+    elif all(found) or len(frames) < _FEWEST_FRAMES:
+        return judged
+    if kept.sum() >= min(len(frames), _ENOUGH_FRAMES):
+        return judged
+    own = fit_frames(dataset, frames, max(budget, _LEAST_BUDGET), cutoff, None, _ENOUGH_FRAMES)
+    return _judge(dataset, frames, own, steps)
 
 
-def _judge(dataset: Dataset, frames: np.ndarray, fit: ForceFit | None, budget: float) -> _Judged:
-    steps = work.find_steps(dataset, frames, budget / 5)
+def _judge(
+    dataset: Dataset, frames: np.ndarray, fit: ForceFit | None, steps: work.Steps
+) -> _Judged:
     forces = verdicts.judge_forces(fit, steps)
     force_ratio = 1.0
     if forces is not None and forces.faulty:
@@ -90,6 +137,39 @@ def _judge(dataset: Dataset, frames: np.ndarray, fit: ForceFit | None, budget: f
     if blame_energy and stress is not None:
         stress = stress.scaled(1 / abs(force_ratio))
     return _Judged(frames, {"forces": forces, "stress": stress}, blame_energy)
+
+
+def _settle_guessed_signs(
+    dataset: Dataset, problems: list[Problem], judged: list[_Judged]
+) -> list[Problem]:
+    """MLIP's older `Stress:` is written with either sign, so the data must confirm the guess."""
+    guessed = np.array(
+        [
+            source.format == "mtp" and source.conventions.stress_sign is None
+            for source in dataset.sources
+        ]
+    )[dataset.origins[:, 0]] & np.nan_to_num(dataset.stresses).any(axis=1)
+    settled = []
+    for problem in problems:
+        if problem.target == "stress" and guessed[list(problem.frames)].any():
+            guessed[list(problem.frames)] = False
+            problem = dataclasses.replace(problem, certain=True)
+        settled.append(problem)
+    for part in judged:
+        if (verdict := part.verdicts["stress"]) and verdict.ratio > 0:
+            guessed[part.frames] = False
+    if len(frames := np.flatnonzero(guessed)):
+        message = (
+            f"{name_files(dataset, frames)}: programs write MLIP's `Stress:` with either sign, and "
+            "these frames do not show which it has."
+        )
+        mend = (
+            f"Read with {spell_options({'stress_sign': 'compression'})} if it is positive in a "
+            f"squeezed cell, as MLIP's own PlusStress is, or else with "
+            f"{spell_options({'stress_sign': 'tension'})}."
+        )
+        settled.append(Problem("stress", "sign", message, tuple(frames.tolist()), mend, True))
+    return settled
 
 
 def _is_energy_at_fault(
@@ -115,7 +195,11 @@ def _culprits(whole: _Judged, parts: list[_Judged], target: str) -> list[_Judged
     faulty = [(part, verdict) for part, verdict in known if verdict.faulty]
     if not (overall and overall.faulty):
         # Among many small files, one weak verdict is more likely chance than a fault.
-        faulty = [(part, v) for part, v in faulty if v.certain or len(faulty) == len(known) > 1]
+        faulty = [
+            (part, v)
+            for part, v in faulty
+            if v.certain or len(parts) <= 3 or len(faulty) == len(known) > 1
+        ]
     merged: list[_Judged] = []
     for part, verdict in sorted(faulty, key=lambda pair: (not pair[1].certain, pair[1].tolerance)):
         for slot, other in enumerate(merged):
@@ -163,30 +247,3 @@ def _huge_forces(dataset: Dataset, parts: list[np.ndarray]) -> list[Problem]:
     )
     mend = f"If so, read with {spell_options({'energy_unit': 'kcal/mol'})} or whichever it is."
     return [Problem("forces", "unit", message, tuple(frames.tolist()), mend)]
-
-
-def _huge_stress(dataset: Dataset, parts: list[np.ndarray]) -> list[Problem]:
-    """A stress that no solid could bear shows a wrong unit even where there is nothing to fit."""
-    sizes = np.abs(np.nan_to_num(dataset.stresses)).max(axis=1)
-    densities = dataset.atom_counts / np.maximum(lattice.volumes(dataset.cells), 1e-6)
-    suspects = []
-    for frames in parts:
-        frames = frames[sizes[frames] > 0]
-        if len(frames) and np.median(sizes[frames]) > 10:
-            # Random geometries have huge stresses, but then huge forces too.
-            natural = 30 * _typical_force(dataset, frames) * np.median(densities[frames])
-            suspects += [frames] * bool(np.median(sizes[frames]) > 10 * natural)
-    if not suspects:
-        return []
-    frames = np.sort(np.concatenate(suspects))
-    size = float(np.median(sizes[frames]))
-    message = (
-        f"{name_files(dataset, frames)}: a typical stress is {size:.3g} eV/Å³, or "
-        f"{size * 160.2:,.0f} GPa. It is in another unit, or a virial."
-    )
-    mend = (
-        f"Read with {spell_options({'stress_unit': 'UNIT'})}, such as GPa, kbar or bar, or with "
-        f"{spell_options({'virial_key': 'KEY'})}; then check its sign."
-    )
-    certain = size > 1000 and bool(np.median(densities[frames]) < 0.3)
-    return [Problem("stress", "unit", message, tuple(frames.tolist()), mend, certain)]

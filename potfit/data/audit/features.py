@@ -43,8 +43,8 @@ class Design:
 
 @dataclasses.dataclass(frozen=True)
 class _Terms:
-    """For some pairs: the terms that each feeds (pairs, n), its share of their energy (pairs, n),
-    and their gradients by its vector (3, pairs, n)."""
+    """For some pairs: the terms that each feeds (n, pairs), its share of their energy (n, pairs),
+    and their gradients by its vector (3, n, pairs)."""
 
     pairs: np.ndarray
     columns: np.ndarray
@@ -113,14 +113,14 @@ def _spline_terms(
     interval = place.astype(np.int64)
     t = place - interval
     s = 1 - t
-    values = np.stack([s**3, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t**3], axis=1) / 6
-    slopes = np.stack([-s * s, t * (3 * t - 4), s * (4 - 3 * s), t * t], axis=1) / 2
+    values = np.stack([s * s * s, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t * t * t]) / 6
+    slopes = np.stack([-s * s, t * (3 * t - 4), s * (4 - 3 * s), t * t]) / 2
     # The three splines that do not vanish at the cutoff are left out.
-    splines = interval[:, None] + np.arange(-3, 1)
+    splines = interval + np.arange(-3, 1)[:, None]
     inside = splines >= 0
-    slopes *= inside * (-density / lengths**2)[:, None]
-    columns = kinds[:, None] * _SPLINES + np.maximum(splines, 0)
-    return _Terms(pairs, columns, values * inside, sample.vectors[pairs].T[:, :, None] * slopes)
+    slopes *= inside * (-density / lengths**2)
+    columns = kinds * _SPLINES + np.maximum(splines, 0)
+    return _Terms(pairs, columns, values * inside, sample.vectors[pairs].T[:, None] * slopes)
 
 
 def _angular_terms(
@@ -146,22 +146,26 @@ def _angular_terms(
         return padded
 
     cosines = table(directions) @ table(directions).transpose(0, 2, 1)
-    plain = table(weights)
-    pointed = table((directions[:, :, None] * weights[:, None, :]).reshape(len(bonds), -1))
+    # Each weight alone, and along the three axes.
+    pointed = table(np.hstack([weights, *(axis[:, None] * weights for axis in directions.T)]))
+    places = rows * cosines.shape[1] + slots
     # Each bond pairs with the other bonds of its center, not with itself.
-    power = np.broadcast_to(1 - np.eye(cosines.shape[1]), cosines.shape)
-    turning = np.zeros((3, *weights.shape))
-    values, gradients = [], []
+    power = np.tile(1 - np.eye(cosines.shape[1]), (len(cosines), 1, 1))
+    # Bonds lie along the last axis, where NumPy's loops are long.
+    weights, slopes, directions = (np.ascontiguousarray(x.T) for x in (weights, slopes, directions))
+    values = np.empty((_POWERS, *weights.shape))
+    gradients = np.zeros((3, *values.shape))
     for degree in range(_POWERS):
-        sums = (power @ plain)[rows, slots]
-        along = slopes * sums - degree * weights * sums / lengths[:, None]
-        values.append(weights * sums)
-        gradients.append(2 * (directions.T[:, :, None] * along + turning))
-        pulled = (power @ pointed)[rows, slots].reshape(len(bonds), 3, -1).transpose(1, 0, 2)
-        turning = (degree + 1) * pulled * (weights / lengths[:, None])
-        power = power * cosines
-    columns = first_columns[keep, None] + np.arange(_ANGULAR)
-    return _Terms(bonds, columns, np.hstack(values), np.concatenate(gradients, axis=2))
+        products = (power @ pointed).reshape(-1, pointed.shape[2]).take(places, axis=0)
+        sums, *pulled = np.ascontiguousarray(products.T).reshape(4, *weights.shape)
+        values[degree] = weights * sums
+        along = 2 * (slopes * sums - degree * values[degree] / lengths)
+        gradients[:, degree] += directions[:, None] * along
+        if degree + 1 < _POWERS:
+            gradients[:, degree + 1] = pulled * (2 * (degree + 1) * weights / lengths)
+            power *= cosines
+    columns = first_columns[keep] + np.arange(_ANGULAR)[:, None]
+    return _Terms(bonds, columns, values.reshape(_ANGULAR, -1), gradients.reshape(3, _ANGULAR, -1))
 
 
 def _accumulate(
@@ -172,7 +176,7 @@ def _accumulate(
 
     def add(target: np.ndarray, rows: np.ndarray, parts: list[np.ndarray], sign: float = 1) -> None:
         first, count = rows.min(), rows.max() - rows.min() + 1
-        slots = ((rows - first)[:, None] * width + terms.columns).ravel()
+        slots = ((rows - first) * width + terms.columns).ravel()
         for component, part in enumerate(parts):
             sums = np.bincount(slots, part.ravel(), count * width).reshape(count, width)
             target[first : first + count, component] += sign * sums
@@ -183,5 +187,5 @@ def _accumulate(
     if not mirrored:
         add(result.forces, sample.others[terms.pairs], list(terms.gradients), -1)
     if np.isfinite(sample.data.stresses).any():
-        parts = [terms.gradients[a] * vectors[:, b, None] for a, b in _VOIGT]
+        parts = [terms.gradients[a] * vectors[:, b] for a, b in _VOIGT]
         add(result.stresses, owners[centers], parts)

@@ -49,7 +49,19 @@ class ForceFit:
         return np.fmax(self.residuals, over_atoms(self.residuals, self.sample.data.atom_counts))
 
 
-def fit_forces(sample: Sample) -> ForceFit | None:
+def refit(fit: ForceFit, kept: np.ndarray) -> ForceFit | None:
+    """A fit to those of its frames at which a mask (frames,) is true, with the terms at hand."""
+    whole, atoms = fit.design, np.repeat(kept, fit.sample.data.atom_counts)
+    matrices = dataclasses.replace(
+        whole,
+        energies=whole.energies[kept],
+        forces=whole.forces[atoms],
+        stresses=whole.stresses[kept],
+    )
+    return fit_forces(fit.sample.only(kept), matrices)
+
+
+def fit_forces(sample: Sample, matrices: Design | None = None) -> ForceFit | None:
     """Fit a sample's forces, or give None if they are too few or all zero."""
     data = sample.data
     known = np.isfinite(data.forces)
@@ -62,7 +74,7 @@ def fit_forces(sample: Sample) -> ForceFit | None:
         sums = np.add.reduceat((values**2 * known).sum(axis=1), data.offsets[:-1])
         return np.sqrt(sums / np.where(counts, counts, np.nan))
 
-    matrices = design(sample)
+    matrices = matrices or design(sample)
     rows = matrices.forces.reshape(labels.size, -1)
     magnitudes = frame_rms(labels)
     typical = over_atoms(np.where(magnitudes > 0, magnitudes, np.nan), data.atom_counts, 0.75)
@@ -188,10 +200,16 @@ class Whitening:
 
 
 def whiten_energies(fit: ForceFit, frames: np.ndarray) -> Whitening:
-    """The whitening of the total energies of some of the sample's frames."""
-    data = fit.sample.data
+    """The whitening of the total energies of some of the sample's frames.
+
+    Each part of the set may have a zero of its own, which must not be taken for a wrong unit.
+    """
+    data, parts = fit.sample.data, fit.sample.parts[frames, None]
+    zeros = (parts == np.unique(parts)[1:]) * data.atom_counts[frames, None]
     noise = ERROR_LENGTH * fit.errors[frames] * np.sqrt(data.atom_counts[frames])
-    return Whitening(fit, fit.design.energies[frames], noise, data.compositions()[frames])
+    return Whitening(
+        fit, fit.design.energies[frames], noise, np.hstack([data.compositions()[frames], zeros])
+    )
 
 
 def whiten_stresses(fit: ForceFit, frames: np.ndarray, components: slice) -> Whitening:

@@ -14,11 +14,11 @@ from potfit.data.options import VOIGT_ORDER, ReadOptions, parse_stress_order
 
 # The commonest first, since a ratio that fits two is blamed on the first.
 _ENERGY_UNITS = ("eV", "Hartree", "kcal/mol", "kJ/mol", "Rydberg", "meV")
-_FORCE_UNITS = (
+FORCE_UNITS = (
     *("eV/Ang", "Hartree/Bohr", "kcal/mol/Ang", "Hartree/Ang", "Rydberg/Bohr", "kJ/mol/Ang"),
     *("kJ/mol/nm", "eV/Bohr", "Rydberg/Ang", "meV/Ang"),
 )
-_STRESS_UNITS = (
+STRESS_UNITS = (
     *("eV/Ang^3", "GPa", "kbar", "bar", "MPa", "Pa", "Hartree/Bohr^3", "Rydberg/Bohr^3"),
     *("kcal/mol/Ang^3",),
 )
@@ -44,6 +44,13 @@ def energy_units_near(used: ReadOptions, verdict: Verdict) -> list[str]:
     return _units_near(unit, ratio, verdict.tolerance, _ENERGY_UNITS, units.energy_factor)
 
 
+def length_options(used: ReadOptions, unit: str) -> dict[str, Any]:
+    """The options that change the unit of positions and cells alone."""
+    # The units of forces and stress would otherwise follow that of length.
+    options = {"length_unit": unit, "force_unit": used.force_unit or "eV/Ang"}
+    return options | ({"stress_unit": used.stress_unit} if used.stress_key else {})
+
+
 def force_problems(
     dataset: Dataset, frames: np.ndarray, verdict: Verdict, blame_energy: bool
 ) -> list[Problem]:
@@ -59,8 +66,18 @@ def force_problems(
         size = abs(verdict.ratio)
         of_energy = energy_units_near(used, verdict)
         of_forces = _units_near(
-            force_unit, size, verdict.tolerance, _FORCE_UNITS, units.force_factor
+            force_unit, size, verdict.tolerance, FORCE_UNITS, units.force_factor
         )
+        of_length = _units_near(
+            used.length_unit or "Ang", size, 0.2, ("Ang", "Bohr"), units.length_factor
+        )
+        if of_length and not (of_energy or of_forces):
+            findings["geometry", "unit"] = (
+                f"the lengths are in {of_length[0]}: the forces are {size:.3g} times what the "
+                "energies imply"
+            )
+            options |= length_options(used, of_length[0])
+            return _problems(dataset, frames, verdict, findings, options, others)
         choices = {"energy_unit": of_energy, "force_unit": of_forces}
         blamed = "energy_unit" if blame_energy else "force_unit"
         options[blamed] = (choices[blamed] or ["UNIT"])[0]
@@ -96,7 +113,7 @@ def stress_problems(dataset: Dataset, frames: np.ndarray, verdict: Verdict) -> l
 
     ratio, near = verdict.ratio, []
     if verdict.wrong_unit and not as_virial and math.isfinite(ratio):
-        near = _units_near(unit, ratio, 2 * verdict.tolerance, _STRESS_UNITS, units.stress_factor)
+        near = _units_near(unit, ratio, 2 * verdict.tolerance, STRESS_UNITS, units.stress_factor)
     swapped = verdict.rescaled.get(1 if as_virial else -1)
     if verdict.wrong_unit and swapped and _is_likelier(swapped, verdict, near, unit):
         verdict, ratio = swapped, swapped.ratio

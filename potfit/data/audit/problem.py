@@ -23,9 +23,10 @@ class Problem:
     Attributes:
         target: "energy", "forces", "stress" or "geometry".
         kind: "sign", "unit", "order", "virial", "reference", "offset", "placeholder",
-            "mismatch", "outlier", "net_force", "duplicate", "overlap" or "close_atoms".
+            "impossible", "charge", "spin", "mismatch", "outlier", "net_force", "duplicate",
+            "overlap" or "close_atoms".
         message: what was found, and in which files and frames.
-        frames: indices into the data set; none for a problem of its validation or test set.
+        frames: indices into the data set; those of its validation or test set are left out.
         mend: what to do, with the option in Python and as a flag.
         certain: whether a fit to these labels would be wrong beyond doubt.
         options: the reading options of `mend`, for the files of `frames`; empty if it has none.

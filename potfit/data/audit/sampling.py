@@ -13,6 +13,7 @@ MOST_ELEMENTS = 8
 # The work for a frame and for an atom, in units of the work for a pair.
 _FRAME_COST = 60
 _ATOM_COST = 12
+_FRAMES_OF_A_FILE, _FRAMES_OF_A_PART = 4, 48
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,26 +23,50 @@ class Sample:
     Attributes:
         data: the frames.
         frames: (frames,) their indices in the whole set.
+        parts: (frames,) the parts of the set that they lie in.
         centers, others: (pairs,) indices into the atoms of `data`.
         vectors: (pairs, 3) Å.
     """
 
     data: Dataset
     frames: np.ndarray
+    parts: np.ndarray
     cutoff: float
     centers: np.ndarray
     others: np.ndarray
     vectors: np.ndarray
 
+    def only(self, kept: np.ndarray) -> "Sample":
+        """The frames at which a mask (frames,) is true."""
+        atoms = np.repeat(kept, self.data.atom_counts)
+        pairs, slots = atoms[self.centers], np.cumsum(atoms) - 1
+        centers, others = slots[self.centers[pairs]], slots[self.others[pairs]]
+        frames = self.data[kept], self.frames[kept], self.parts[kept]
+        return Sample(*frames, self.cutoff, centers, others, self.vectors[pairs])
 
-def spread_over_files(dataset: Dataset, frames: np.ndarray) -> np.ndarray:
-    """`frames` in a seeded random order whose start has a few frames of each file."""
-    shuffled = frames[np.argsort(np.random.PCG64(0).random_raw(len(frames)), kind="stable")]
-    sources = dataset.origins[shuffled, 0]
-    order = np.argsort(sources, kind="stable")
+
+def shuffled(frames: np.ndarray) -> np.ndarray:
+    """`frames` in a seeded random order."""
+    return frames[np.argsort(np.random.PCG64(0).random_raw(len(frames)), kind="stable")]
+
+
+def spread_over_files(
+    dataset: Dataset, frames: np.ndarray, parts: np.ndarray | None = None
+) -> np.ndarray:
+    """`frames` in a seeded random order whose start has a few frames of each file.
+
+    With `parts`, each frame's part of the set, the start also has the same share of each part.
+    """
+    frames = shuffled(frames)
+    frames = _take_turns(frames, dataset.origins[frames, 0], _FRAMES_OF_A_FILE)
+    return frames if parts is None else _take_turns(frames, parts[frames], _FRAMES_OF_A_PART)
+
+
+def _take_turns(frames: np.ndarray, groups: np.ndarray, turns: int) -> np.ndarray:
+    order = np.argsort(groups, kind="stable")
     ranks = np.empty(len(frames), dtype=np.int64)
-    ranks[order] = np.arange(len(frames)) - np.searchsorted(sources[order], sources[order])
-    return shuffled[np.argsort(np.minimum(ranks, 4), kind="stable")]
+    ranks[order] = np.arange(len(frames)) - np.searchsorted(groups[order], groups[order])
+    return frames[np.argsort(np.minimum(ranks, turns), kind="stable")]
 
 
 def of_common_elements(dataset: Dataset, frames: np.ndarray) -> np.ndarray:
@@ -53,13 +78,20 @@ def of_common_elements(dataset: Dataset, frames: np.ndarray) -> np.ndarray:
     return frames[~present[:, rare].any(axis=1)]
 
 
-def draw(dataset: Dataset, frames: np.ndarray, budget: float, cutoff: float) -> Sample:
+def draw(
+    dataset: Dataset,
+    frames: np.ndarray,
+    budget: float,
+    cutoff: float,
+    parts: np.ndarray | None = None,
+    most_frames: float = np.inf,
+) -> Sample:
     """As many of `frames` as `budget` pays for, counted in pairs within `cutoff` Å."""
     chosen: list[int] = []
-    parts = []
+    pairs = []
     atoms = 0
-    for frame in spread_over_files(dataset, frames).tolist():
-        if budget <= 0:
+    for frame in spread_over_files(dataset, frames, parts).tolist():
+        if budget <= 0 or len(chosen) >= most_frames:
             break
         start, stop = dataset.offsets[frame : frame + 2].tolist()
         budget -= _FRAME_COST
@@ -73,9 +105,11 @@ def draw(dataset: Dataset, frames: np.ndarray, budget: float, cutoff: float) -> 
         budget -= len(centers) + _ATOM_COST * len(positions)
         if len(centers) <= 400 * len(positions):
             vectors = positions[others] - positions[centers] + shifts @ cell
-            parts.append((centers + atoms, others + atoms, vectors))
+            pairs.append((centers + atoms, others + atoms, vectors))
             chosen.append(frame)
             atoms += len(positions)
     nothing = (np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 3)))
-    joined = map(np.concatenate, zip(nothing, *parts, strict=True))
-    return Sample(dataset[chosen], np.array(chosen, dtype=np.int64), cutoff, *joined)
+    joined = map(np.concatenate, zip(nothing, *pairs, strict=True))
+    frames = np.array(chosen, dtype=np.int64)
+    own_parts = np.zeros_like(frames) if parts is None else parts[frames]
+    return Sample(dataset[frames], frames, own_parts, cutoff, *joined)

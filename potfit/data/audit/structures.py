@@ -1,19 +1,16 @@
-"""Faults of the geometries: the unit of length, atoms that are too close, and repeated frames."""
+"""Faults of the geometries: atoms that are too close, and repeated frames."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from potfit.data import bonds, units
-from potfit.data.audit import sampling
-from potfit.data.audit.mends import conventions_of
-from potfit.data.audit.problem import Problem, frames_to_skip, name_files, spell_options
+from potfit.data import bonds
+from potfit.data.audit import electrons
+from potfit.data.audit.problem import Problem, frames_to_skip
 from potfit.data.dataset import Dataset
 from potfit.exceptions import PotfitError
 
 _SAME_POSITION = 1e-4  # Å
-_NOBLE_GASES = (2, 10, 18, 36, 54, 86)
-_HEAVIEST_BEAD = 9  # Coarse-grained beads mostly stand in as C, N or O.
 # H₂ at 0.2 Å, or Cu₂ at 0.8 Å: closer than in any scan of a dimer.
 _CLOSEST_RATIO = 0.3
 
@@ -22,60 +19,6 @@ def geometry_of(dataset: Dataset, frame: int) -> bonds.Geometry:
     """A frame's numbers, positions, cell and pbc."""
     span = slice(*dataset.offsets[frame : frame + 2])
     return dataset.numbers[span], dataset.positions[span], dataset.cells[frame], dataset.pbc[frame]
-
-
-def bond_ratio(dataset: Dataset, frames: np.ndarray) -> float:
-    """`bonds.typical_bond_ratio` of a few of some frames; 0 if they are absurdly dense."""
-    frames = sampling.spread_over_files(dataset, frames[dataset.atom_counts[frames] > 1])[:24]
-    frames = frames[np.cumsum(dataset.atom_counts[frames]) - dataset.atom_counts[frames] < 500]
-    ratio = np.inf
-    try:
-        # A long cutoff is tried only once a short one has shown that it is affordable.
-        for cutoff in (1.0, 3.0, 7.0):
-            ratio = bonds.typical_bond_ratio((geometry_of(dataset, f) for f in frames), cutoff)
-            if ratio < np.inf:
-                break
-    except PotfitError:
-        return 0.0
-    return ratio
-
-
-def check_lengths(dataset: Dataset) -> list[Problem]:
-    """Files whose bonds are all far too short or too long."""
-    suspects: dict[str, list[tuple[np.ndarray, float]]] = {}
-    sources = np.unique(dataset.origins[:, 0])
-    for source in sources[:: 1 + len(sources) // 32]:
-        frames = np.flatnonzero((dataset.origins[:, 0] == source) & (dataset.atom_counts > 2))
-        if not len(frames):
-            continue
-        ratio = bond_ratio(dataset, frames)
-        # Gases and coarse-grained beads have no short bonds.
-        numbers = geometry_of(dataset, frames[0])[0]
-        bonded = (1 in numbers and numbers.max() > 1) or numbers.max() > _HEAVIEST_BEAD
-        bonded = bonded and not np.isin(numbers, _NOBLE_GASES).any()
-        if ratio < 0.6 or (bonded and 1.6 < ratio < 2.4):
-            size = units.length_factor(conventions_of(dataset, frames).length_unit or "Ang")
-            gaps = {
-                name: abs(np.log(max(ratio, 0.1) * factor / size))
-                for name, factor in units.LENGTH_UNITS.items()
-            }
-            suspects.setdefault(min(gaps, key=gaps.__getitem__), []).append((frames, ratio))
-    problems = []
-    for unit, found in suspects.items():
-        frames, ratio = np.concatenate([frames for frames, _ in found]), found[0][1]
-        options = {"length_unit": unit}
-        mend = f"If lengths are in {unit}, read with {spell_options(options)}."
-        if unit == (conventions_of(dataset, frames).length_unit or "Ang"):
-            options, mend = {}, "Check the unit of length and the elements of the atom types."
-        message = (
-            f"{name_files(dataset, frames)}: a typical bond has {ratio:.2f} times the length that "
-            "covalent radii give."
-        )
-        frame_list = tuple(frames.tolist())
-        problems.append(
-            Problem("geometry", "unit", message, frame_list, mend, ratio < 0.2, options)
-        )
-    return problems
 
 
 def check_close_atoms(dataset: Dataset, frames: np.ndarray) -> list[Problem]:
@@ -96,15 +39,19 @@ def check_duplicates(dataset: Dataset, originals: np.ndarray) -> list[Problem]:
     repeats = np.flatnonzero(originals != np.arange(len(dataset)))
     gaps = np.abs(dataset.energies[repeats] - dataset.energies[originals[repeats]])
     conflicts = repeats[gaps > 0.005 * dataset.atom_counts[repeats]]
+    states = (
+        "If they are of another total charge or spin, they are no duplicates: fit one potential "
+        "to each state. Otherwise check both calculations. "
+    )
     problems = []
-    for frames, target, how in (
-        (np.setdiff1d(repeats, conflicts), "geometry", ""),
-        (conflicts, "energy", " but another energy"),
+    for frames, target, how, advice in (
+        (np.setdiff1d(repeats, conflicts), "geometry", "", ""),
+        (conflicts, "energy", " but another energy", states),
     ):
         if len(frames):
             first = dataset.place(originals[frames[0]])
             finding = f"the geometry of an earlier one{how} (the first repeats {first})"
-            problems += frames_to_skip(dataset, frames, target, "duplicate", finding)
+            problems += frames_to_skip(dataset, frames, target, "duplicate", finding, advice)
     return problems
 
 
@@ -122,9 +69,12 @@ def check_overlap(dataset: Dataset, other: Dataset, role: str) -> list[Problem]:
 def first_occurrences(datasets: list[Dataset]) -> np.ndarray:
     """For the frames of some sets in a row, the index of the first with the same geometry.
 
-    Geometries are the same if cells and positions are, in any order of the atoms.
+    Geometries are the same if cells and positions are, in any order of the atoms. Frames of
+    another total charge or spin are never the same.
     """
     keys = np.concatenate([_keys(dataset) for dataset in datasets])
+    states = np.concatenate([electrons.states(dataset) for dataset in datasets])
+    keys = np.hstack([np.nan_to_num(states, nan=-1), keys])
     owners = [(dataset, frame) for dataset in datasets for frame in range(len(dataset))]
     originals = np.arange(len(keys))
     for run in _runs(keys):
