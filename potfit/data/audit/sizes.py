@@ -1,7 +1,7 @@
 """Labels of a size that no matter has. They are faults at any number of frames.
 
 Atoms that are pressed together do have huge labels. So a label is held against the squeeze of its
-frame: how many times closer than a bond its atoms are, to a power.
+frame: a steep function of how many times closer than a bond its atoms are.
 """
 
 import dataclasses
@@ -21,8 +21,6 @@ from potfit.data.dataset import Dataset
 _TYPICAL_FORCE, _SINGLE_FORCE = 15.0, 300.0
 _TYPICAL_VIRIAL, _SINGLE_VIRIAL = 40.0, 300.0
 _SINGLE_ENERGY = 50.0
-# The powers of the squeeze. A single frame may be as steep as a Lennard-Jones wall.
-_TYPICAL_POWER, _SINGLE_POWER = 6, 12
 # In a wide vacuum even a small error of the stress makes a large virial. In eV/Å³.
 _ORDINARY_STRESS = 1.0
 _TYPICAL_FRAMES = 15
@@ -37,7 +35,9 @@ def check_sizes(dataset: Dataset, parts: np.ndarray) -> list[Problem]:
 
     @functools.cache
     def squeezes(frame: int) -> np.ndarray:
-        return 1 / np.clip(lengths.contact_ratios(dataset, frame), 1e-3, 1)
+        closer = 1 / np.clip(lengths.contact_ratios(dataset, frame), 1e-3, 1)
+        # Far inside a bond, labels may rise as steeply as a Lennard-Jones wall.
+        return closer**6 * np.maximum(closer / 1.3, 1) ** 8
 
     forces = np.sqrt(np.nansum(dataset.forces**2, axis=1))
     largest = np.maximum.reduceat(forces, dataset.offsets[:-1])
@@ -45,11 +45,11 @@ def check_sizes(dataset: Dataset, parts: np.ndarray) -> list[Problem]:
     virials = stresses * lattice.volumes(dataset.cells) / dataset.atom_counts
     counted = np.where(stresses > _ORDINARY_STRESS, virials, 0)
 
-    def force(frame: int, power: int) -> np.ndarray:
-        return forces[slice(*dataset.offsets[frame : frame + 2])] / squeezes(frame) ** power
+    def force(frame: int) -> np.ndarray:
+        return forces[slice(*dataset.offsets[frame : frame + 2])] / squeezes(frame)
 
-    def virial(frame: int, power: int) -> np.ndarray:
-        return counted[frame : frame + 1] / np.mean(squeezes(frame) ** power)
+    def virial(frame: int) -> np.ndarray:
+        return counted[frame : frame + 1] / squeezes(frame).mean()
 
     problems = []
     for target, noun, unit, sizes, bounds, eased, typical, single in (
@@ -62,7 +62,7 @@ def check_sizes(dataset: Dataset, parts: np.ndarray) -> list[Problem]:
             labelled = frames[sizes[frames] > 1e-3]
             few = sampling.shuffled(labelled)[:_TYPICAL_FRAMES]
             if len(few) and np.median(bounds[few]) > typical:
-                size = np.median([np.median(eased(frame, _TYPICAL_POWER)) for frame in few])
+                size = np.median([np.median(eased(frame)) for frame in few])
                 if size > typical:
                     found.append((frames, size / typical, np.median(sizes[few])))
         if found:
@@ -74,7 +74,7 @@ def check_sizes(dataset: Dataset, parts: np.ndarray) -> list[Problem]:
             mend = _unit_mend(dataset, frames, target, found[0][1])
             problems.append(Problem(target, "unit", finding, tuple(frames.tolist()), mend, True))
             continue
-        suspects = [f for f in _largest(bounds, single) if eased(f, _SINGLE_POWER).max() > single]
+        suspects = [f for f in _largest(bounds, single) if eased(f).max() > single]
         finding = f"a {noun} of up to {sizes[suspects].max(initial=0):.3g} {unit}"
         option = "force_unit" if target == "forces" else "stress_unit"
         advice = f"If the file is in another unit, read with {spell_options({option: 'UNIT'})}. "
@@ -96,7 +96,7 @@ def _check_energies(dataset: Dataset, squeezes: Squeezes) -> list[Problem]:
     suspects = []
     for frame in _largest(np.abs(gaps), _SINGLE_ENERGY):
         higher = frame if gaps[frame] > 0 else middle[frame]
-        if abs(gaps[frame]) > _SINGLE_ENERGY * np.mean(squeezes(higher) ** _SINGLE_POWER):
+        if abs(gaps[frame]) > _SINGLE_ENERGY * squeezes(higher).mean():
             suspects.append(frame)
     finding = (
         f"an energy up to {np.abs(gaps[suspects]).max(initial=0):.3g} eV per atom from that of "
@@ -144,5 +144,6 @@ def _unit_mend(dataset: Dataset, frames: np.ndarray, target: str, excess: float)
         )
     return (
         f"Read with {spell_options({'stress_unit': 'UNIT'})}{examples}, or if it is a virial with "
-        f"{spell_options({'virial_key': 'KEY'})}. Then check its sign."
+        f"{spell_options({'virial_key': 'KEY'})}. Then check its sign. To leave it out, read with "
+        f"{spell_options({'stress_key': 'none'})}."
     )
