@@ -14,6 +14,7 @@ import numpy as np
 from potfit.data.atomic_write import atomic_path
 from potfit.data.destinations import check_destination, marked_by
 from potfit.exceptions import PotfitError
+from potfit.lock import locked_if_result
 
 # What h5py and json raise for a file that is damaged.
 DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError)
@@ -34,7 +35,8 @@ def write_archive(
 ) -> None:
     """Write atomically. `kind` is "potential" or "checkpoint".
 
-    Only a file of the same kind is replaced, unless `overwrite` is given.
+    Only a file of the same kind is replaced, unless `overwrite` is given, and never the result of
+    a fit that another process is running.
     """
     path = check_destination(path, is_own=holds(kind), overwrite=overwrite)
     text = json.dumps(header)
@@ -50,7 +52,7 @@ def write_archive(
         file["header"] = np.bytes_(text)
         for name, array in arrays.items():
             file[name] = array
-    with atomic_path(path) as temporary:
+    with locked_if_result(path, unless_held_here=True), atomic_path(path) as temporary:
         # A view from getbuffer() that a failed write's traceback holds can crash Python 3.12.
         temporary.write_bytes(buffer.getvalue())
 

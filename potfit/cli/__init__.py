@@ -70,6 +70,9 @@ def main() -> None:
             raise
     except PotfitError as error:
         _fail(str(error))
+    except BrokenPipeError:
+        flush_or_discard()
+        sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(

@@ -26,7 +26,7 @@ def calibrate(
 ) -> None:
     """Give a potential a force uncertainty. Its energies and forces stay as they are."""
     from potfit.data.destinations import check_destination
-    from potfit.train.lock import locked_if_run
+    from potfit.lock import locked_if_result
     from potfit.uncertainty import describe_uncertainty
 
     with contextlib.ExitStack() as stack:
@@ -34,7 +34,7 @@ def calibrate(
             potential = potential.expanduser()
             out = potential / "potential.h5" if potential.is_dir() else potential
             # From before the loading, or a fit could save weights that the older ones then replace.
-            stack.enter_context(locked_if_run(out.resolve().parent))
+            stack.enter_context(locked_if_result(out))
             check_destination(out, overwrite=True)
         else:
             out = check_destination(out)

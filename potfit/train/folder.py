@@ -10,10 +10,10 @@ from pathlib import Path
 from potfit.archive import DAMAGE, holds
 from potfit.data.atomic_write import atomic_path, remove_leftovers
 from potfit.exceptions import PotfitError
+from potfit.lock import locked
 from potfit.potential import Potential
 from potfit.train.checkpoint import Checkpoint
 from potfit.train.config import config_text
-from potfit.train.lock import locked
 from potfit.train.settings import Settings
 
 _OUTPUTS = ("potential.h5", "config.yaml", "history.csv", "checkpoints/best.h5")

@@ -9,7 +9,7 @@ import filelock
 import pytest
 
 import potfit
-from potfit.train import lock
+from potfit import lock
 from potfit.train.folder import Folder
 from potfit.train.memory import job_limits
 from tests.argon import TRAIN, VALID, fit

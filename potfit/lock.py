@@ -11,6 +11,7 @@ from potfit.exceptions import PotfitError
 
 # A holder renews its lease every 10 s. One that has not done so for this long is dead.
 _LEASE_SECONDS = 30.0
+_held_here: set[Path] = set()
 
 
 @contextlib.contextmanager
@@ -32,12 +33,20 @@ def locked(folder: Path, name: Path) -> Iterator[None]:
                 f"{name}: cannot be made and locked ({error.strerror or error}). Choose another "
                 "output folder."
             ) from error
+        _held_here.add(real := folder.resolve())
+        stack.callback(_held_here.discard, real)
         yield
 
 
-def locked_if_run(folder: Path) -> contextlib.AbstractContextManager[None]:
-    """Hold the run whose results or checkpoints lie in this folder, if there is one."""
-    run = folder.parent if folder.name == "checkpoints" else folder
+def locked_if_result(
+    path: Path, *, unless_held_here: bool = False
+) -> contextlib.AbstractContextManager[None]:
+    """Hold the run whose potential.h5 or checkpoints/best.h5 this is, if there is one."""
+    path = path.resolve()
+    run = path.parents[1] if path.match("checkpoints/best.h5") else path.parent
+    is_result = run != path.parent or path.name == "potential.h5"
+    if not is_result or (unless_held_here and run in _held_here):
+        return contextlib.nullcontext()
     is_run = (run / ".lock").exists() or (run / "checkpoints").is_dir()
     return locked(run, run) if is_run else contextlib.nullcontext()
 
