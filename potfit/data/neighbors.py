@@ -1,4 +1,4 @@
-"""Neighbor lists of one frame, from vesin."""
+"""Neighbor lists of one frame, from vesin or, in a box that is mostly empty, from a tree."""
 
 import functools
 import math
@@ -9,12 +9,15 @@ import vesin
 
 from potfit.data import lattice
 from potfit.exceptions import PotfitError
+from potfit.limits import MOST_NEIGHBORS
 
-MOST_NEIGHBORS = 10_000
 # Beyond this many pairs in all, a tenth of MOST_NEIGHBORS is the limit.
 _MANY_PAIRS = 100_000_000
 # Shifts are 32-bit integers, and a difference of two must fit. In cells, or Å along open axes.
 _FARTHEST = 1e9
+# vesin has a fixed number of bins at most. In a space of more, a droplet falls into a few wide
+# ones, where the cost grows with the square of its atoms.
+_MOST_BINS, _FEWEST_FOR_TREE = 300_000, 1000
 
 
 class _Box(NamedTuple):
@@ -59,19 +62,56 @@ def neighbor_pairs(
 
     wraps = None
     vectors, heights = box.vectors, box.heights
-    extents = np.where(periodic, heights, high - low)
-    if math.prod(1 + extent / cutoff for extent in extents.tolist()) > 200 + 2 * len(positions):
+    bins = _count_bins(np.where(periodic, heights, high - low), cutoff)
+    if bins > 200 + 2 * len(positions):
         positions, vectors, heights, wraps = _remove_vacuum(coordinates, box, periodic, cutoff)
         coordinates = positions @ np.linalg.inv(vectors)
+        bins = _count_bins(np.where(periodic, heights, np.ptp(coordinates, axis=0)), cutoff)
     _refuse_absurd_density(coordinates, heights, periodic, cutoff)
 
-    search = vesin.NeighborList(cutoff=cutoff, full_list=True, sorted=True, n_threads=1)
-    centers, others, shifts = search.compute(positions, vectors, periodic, "ijS")
+    if bins > _MOST_BINS and len(positions) >= _FEWEST_FOR_TREE:
+        centers, others, shifts = _search_tree(coordinates, vectors, heights, periodic, cutoff)
+    else:
+        search = vesin.NeighborList(cutoff=cutoff, full_list=True, sorted=True, n_threads=1)
+        centers, others, shifts = search.compute(positions, vectors, periodic, "ijS")
     if wraps is not None:
         shifts += wraps[centers] - wraps[others]
     if box.change is not None:
         shifts = shifts @ box.change
     return centers, others, shifts
+
+
+def _count_bins(extents: np.ndarray, cutoff: float) -> float:
+    return math.prod(1 + extent / cutoff for extent in extents.tolist())
+
+
+def _search_tree(
+    coordinates: np.ndarray,
+    vectors: np.ndarray,
+    heights: np.ndarray,
+    periodic: np.ndarray,
+    cutoff: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `neighbor_pairs`, from coordinates along `vectors`, with the images that are in reach."""
+    from scipy.spatial import KDTree
+
+    count = len(coordinates)
+    atoms, shifts = np.arange(count), -(np.floor(coordinates) * periodic).astype(np.int32)
+    for axis in np.flatnonzero(periodic):
+        margin, along = cutoff / heights[axis], coordinates[atoms, axis] + shifts[:, axis]
+        parts = [(atoms, shifts)]
+        for step in range(-math.ceil(margin), math.ceil(margin) + 1):
+            near = (np.abs(along + step - 0.5) < 0.5 + margin) & (step != 0)
+            parts.append((atoms[near], shifts[near] + step * np.eye(3, dtype=np.int32)[axis]))
+        atoms, shifts = map(np.concatenate, zip(*parts, strict=True))
+    points = (coordinates[atoms] + shifts) @ vectors
+    pairs = KDTree(points[:count]).sparse_distance_matrix(
+        KDTree(points), cutoff, output_type="ndarray"
+    )
+    kept = np.flatnonzero((pairs["i"] != pairs["j"]) & (pairs["v"] < cutoff))
+    kept = kept[np.argsort(pairs["i"][kept], kind="stable")]
+    centers, images = pairs["i"][kept], pairs["j"][kept]
+    return centers, atoms[images], shifts[images] - shifts[centers]
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from potfit import PotfitError
+from potfit.data import neighbors
 from potfit.data.neighbors import neighbor_pairs
 
 
@@ -33,8 +35,9 @@ def brute_force(positions, cell, pbc, cutoff):
     skew=st.integers(0, 3),
     spread=st.sampled_from([0, 1, 1000]),
     flat=st.booleans(),
+    tree=st.booleans(),
 )
-def test_pairs_match_brute_force(seed, pbc, atoms, scales, skew, spread, flat):
+def test_pairs_match_brute_force(seed, pbc, atoms, scales, skew, spread, flat, tree):
     random = np.random.default_rng(seed)
     pbc = np.array(pbc)
     rotation = np.linalg.qr(random.normal(size=(3, 3)))[0] if seed % 3 else np.eye(3)
@@ -48,7 +51,8 @@ def test_pairs_match_brute_force(seed, pbc, atoms, scales, skew, spread, flat):
         cell[~pbc] = 0
     cutoff = random.uniform(1, 5)
 
-    centers, others, shifts = neighbor_pairs(positions, cell, pbc, cutoff)
+    with mock.patch.multiple(neighbors, _MOST_BINS=0 if tree else np.inf, _FEWEST_FOR_TREE=0):
+        centers, others, shifts = neighbor_pairs(positions, cell, pbc, cutoff)
 
     found = [tuple(row) for row in np.column_stack([centers, others, shifts]).tolist()]
     assert len(found) == len(set(found))
@@ -76,6 +80,16 @@ def test_a_far_flung_atom_changes_no_pair(pbc):
     centers, _, _ = neighbor_pairs(positions, np.eye(3) * 1e6, pbc, 3.0)
     # An fcc block of n³ cubes has 3 (2n - 1)² 2n bonds.
     assert len(centers) == 2 * 3 * 23**2 * 24
+
+
+@pytest.mark.parametrize("pbc", [False, True])
+def test_a_droplet_in_a_wide_vapour_is_not_binned(pbc, monkeypatch):
+    monkeypatch.delattr(neighbors.vesin, "NeighborList")
+    # It lies across a corner of the box.
+    droplet = bulk("Cu", cubic=True).repeat(8).positions - 10
+    vapour = np.random.default_rng(0).uniform(50, 2950, (500, 3))
+    centers, _, _ = neighbor_pairs(np.vstack([droplet, vapour]), np.eye(3) * 3000, pbc, 3.0)
+    assert len(centers) == 2 * 3 * 15**2 * 16
 
 
 @pytest.mark.parametrize(
