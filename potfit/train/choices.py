@@ -58,6 +58,11 @@ def _refuse_other_models_settings(settings: Settings, extensions: Extensions, di
         "pair_form": (fast == "pair", "the model named pair"),
         "knots": (splines, "the splines of the models named pair and eam"),
         "regularisation": (direct or (linear and bool(network)), "least squares"),
+        "vacancy_frames": (
+            (named and not fast) or settings.vacancy_frames == 0,
+            "a network that is chosen by name",
+        ),
+        "most_repeats": (not direct or settings.most_repeats == 1, "a fit in steps"),
     }
     for name, (used, owner) in uses.items():
         if getattr(settings, name) is not None and not used:

@@ -99,6 +99,12 @@ class Settings(Section):
     group_weights: dict[str, Weight] = _setting(
         {}, "factors for the frames of some groups", "{surface: 2.0}"
     )
+    most_repeats: Annotated[int, Field(gt=0, le=1000)] | None = _setting(
+        None, "most times that an epoch draws a frame with rare surroundings; 1 is off", "16"
+    )
+    vacancy_frames: Annotated[int, Field(ge=0, le=100)] | None = _setting(
+        None, "made-up frames with a vacancy, for each element that lacks them; 0 is off", "8"
+    )
     stream: bool | None = _setting(None, "stream HDF5 stores; by default the large ones", "true")
     stream_atoms: Count = _setting(100_000, "atoms of a stream that are shuffled together")
 
