@@ -9,6 +9,7 @@ MOST_COLUMNS = 100_000  # In an atom's line.
 LONGEST_WORD = 1000  # Characters of an atom's text in one column.
 MOST_FIELDS = 1000  # Different names in a data set, for its frames and for its atoms.
 LARGEST_LABEL = 1e15
+FARTHEST = 1e7  # Å, of a position or a cell.
 MOST_ARRAY_BYTES = 16 * 2**30  # Of one array that is read whole, as its file declares it.
 MOST_UNPACKED_BYTES = 64 * 2**30  # Of all members of a zip or tar archive.
 MOST_ARCHIVE_MEMBERS = 1_000_000

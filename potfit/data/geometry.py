@@ -9,8 +9,8 @@ from potfit.data.dataset import Dataset
 from potfit.data.elements import HEAVIEST
 from potfit.data.hints import spell_option
 from potfit.exceptions import PotfitError
+from potfit.limits import FARTHEST
 
-FARTHEST = 1e7  # Å
 _LARGE_FRAME = 2000
 
 

@@ -79,7 +79,8 @@ def audit(
     """Run the quick checks, for a time that shrinks with a short budget."""
     seconds = min(_AUDIT_SHARE * (settings.time or 300), _AUDIT_SECONDS)
     problems = quick_checks(train, valid, seconds, settings.reference_energies, test)
-    certain = [str(problem) for problem in problems if problem.certain]
+    fits_stress = any(t.target == "stress" and t.weight != 0 for t in settings.loss.values())
+    certain = [str(p) for p in problems if p.certain and (fits_stress or p.target != "stress")]
     if certain and not settings.ignore_faults:
         last = f"To fit to these labels all the same, set {spell_option('ignore_faults')}."
         raise PotfitError("\n".join(["The labels have a fault.", *certain, last]))

@@ -158,7 +158,7 @@ def test_zeros_in_place_of_labels(good, target, name):
     )
     (problem,) = quick_checks(dataclasses.replace(data, **{name: getattr(data, name) * 0}))
     assert (problem.target, problem.kind) == (target, "placeholder")
-    assert (problem.options, problem.certain) == ({f"{target}_key": "none"}, target == "energy")
+    assert (problem.options, problem.certain) == ({f"{target}_key": "none"}, True)
 
 
 def test_zeros_in_a_few_frames_only(good):

@@ -48,7 +48,8 @@ def check_placeholders(dataset: Dataset) -> list[Problem]:
                 f"labels rule out: {name_frames(dataset, frames)}.",
                 tuple(frames.tolist()),
                 f"They may stand for missing labels. {mend}",
-                bool(target == "energy" and whole_files and len(frames) >= _FEWEST_FOR_CERTAINTY),
+                # A few energies may be zero because the others count from them.
+                bool(target != "energy" or (whole_files and len(frames) >= _FEWEST_FOR_CERTAINTY)),
                 options,
             )
         )
