@@ -23,7 +23,7 @@ GROUP = "uncertainty"
 # What the arrays mean. Those of another version count as absent, and can be made again.
 _VERSION = 1
 # Where no limit is stored, it is that of this score: a distance from training, or a spread in eV/Å.
-_FAR_DISTANCE, _LARGE_SPREAD = 8.0, 0.3
+_FAR_DISTANCE, _LARGE_SPREAD = 12.5, 0.3
 
 
 class Readings(NamedTuple):

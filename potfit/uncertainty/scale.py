@@ -14,7 +14,7 @@ _EXPONENT_SPREAD = 0.25
 _EXPONENTS = np.linspace(0.5, 1.5, 41)
 _TINY = 1e-12
 # A long run of many atoms reaches this many times further than a sample of frames does.
-_HEADROOM = 3.0
+_HEADROOM = 4.0
 # An uncertainty below this share of the usual force does no harm, however unusual it is.
 _HARMLESS_SHARE = 0.1
 
@@ -73,6 +73,6 @@ def choose_limit(uncertainties: np.ndarray, forces: np.ndarray) -> float:
         uncertainties: (atoms,) eV/Å, of which some are finite.
         forces: (atoms, 3) eV/Å, their labels, of which some are finite.
     """
-    largest = np.quantile(uncertainties[np.isfinite(uncertainties)], 0.999)
+    largest = np.quantile(uncertainties[np.isfinite(uncertainties)], 0.999, method="higher")
     usual = np.nanmedian(np.abs(forces))
     return float(f"{max(_HEADROOM * largest, _HARMLESS_SHARE * usual):.2g}")

@@ -15,6 +15,7 @@ from potfit.uncertainty import (
     describe_uncertainty,
     force_uncertainty,
     has_uncertainty,
+    uncertainty_limit,
 )
 from tests.structures import mixed_frames, untrained
 from tests.toy_models import Bumps, labelled, shaken
@@ -160,3 +161,13 @@ def test_bad_input_is_refused(plain, train):
         potfit.calibrate(plain, train, train)
     with pytest.raises(potfit.PotfitError, match="seconds"):
         potfit.calibrate(plain, train, None, -1)
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_the_limit_lies_between_frames_like_those_of_training_and_wild_ones(potential, stored):
+    if not stored:
+        # As a potential that was calibrated before limits were stored.
+        arrays = {name: own for name, own in potential.attachments.items() if "limit" not in name}
+        potential = dataclasses.replace(potential, attachments=arrays)
+    alike, wild = (force_uncertainty(potential, shaken(200, s, 4)).max() for s in (0.06, 0.6))
+    assert alike < uncertainty_limit(potential) < wild

@@ -86,10 +86,10 @@ def check(
         checker.compile()
         checker.scan_dimers()
         checker.squeeze_pairs()
-        kinds = {"NVE": temperature, "heated": hot_temperature}
-        checker.run_dynamics(kinds, steps, timestep, seed)
         checker.compress_cells()
         checker.measure_crystals()
+        kinds = {"NVE": temperature, "heated": hot_temperature}
+        checker.run_dynamics(kinds, steps, timestep, seed)
     checker.name_gaps()
     # Made anew, the result sorts its findings.
     return Stability(**vars(checker.result))
@@ -111,7 +111,7 @@ class _Checker:
         affordable = min(probe.seconds_left() / (4 * _SECONDS_PER_RUN), count)
         self._starts = starting_frames(data, self._kinds, max(int(affordable), needed))
         self._more_starts = len(starting_frames(data, self._kinds, count)) - len(self._starts)
-        self._hurried = math.isfinite(probe.deadline)
+        self._hurried, self._for_dynamics = math.isfinite(probe.deadline), 0.0
 
         others = [frame_at(data, kind[0]) for kind in self._kinds]
         # A pair that the starting frames have is pushed there, which needs no other shape.
@@ -142,14 +142,22 @@ class _Checker:
         if self._hurried:
             bulk = [scans.with_volume(a, scans.VOLUME_RATIOS[0]) for a in structures if is_bulk(a)]
             self._probe.make_room(structures + [a for a in bulk if len(a) <= _SMALL_CELL])
+            before = self._probe.seconds_left()
+            self._probe.per_atom(structures[0])
+            step = before - self._probe.seconds_left()
+            self._for_dynamics = 2 * len(structures) * dynamics.ENOUGH_STEPS * step
         else:
             for atoms in sorted(structures, key=len):
                 self._probe.per_atom(atoms)
 
+    def _spare(self) -> float:
+        """The share of the time left that a stage may take: at most half, and dynamics first."""
+        return min(max(1 - self._for_dynamics / max(self._probe.seconds_left(), 1e-9), 0.0), 0.5)
+
     def scan_dimers(self) -> None:
         pairs = scans.element_pairs(self._probe.potential.elements)
         pairs.sort(key=lambda pair: self._seen.get(pair, math.inf))
-        with self._each("dimer", pairs, scans.pair_label, 0.3) as queue:
+        with self._each("dimer", pairs, scans.pair_label, 0.25) as queue:
             for pair in queue:
                 curve = scans.scan_dimer(self._probe, pair)
                 found = holes.judge_dimer(curve, self._seen)
@@ -162,7 +170,7 @@ class _Checker:
         pairs = sorted(
             self._contacts, key=lambda own: self._contacts[own].frame.place not in starts
         )
-        with self._each("squeezed pair", pairs, scans.pair_label, 0.4) as queue:
+        with self._each("squeezed pair", pairs, scans.pair_label, 0.3) as queue:
             for pair in queue:
                 curve = holes.squeeze(self._probe, pair, self._contacts[pair])
                 self.result.findings.extend(holes.judge_squeeze(curve, self._seen))
@@ -171,7 +179,9 @@ class _Checker:
 
     def compress_cells(self) -> None:
         bulk = [frame for frame in self._starts if is_bulk(frame.atoms)]
-        with self._each("compressed cell", bulk, lambda frame: frame.system, 0.8) as queue:
+        with self._each(
+            "compressed cell", bulk, lambda frame: frame.system, max(self._spare(), 0.15)
+        ) as queue:
             for frame in queue:
                 curve = scans.scan_volume(self._probe, frame.atoms)
                 self.result.findings.extend(holes.judge_compression(curve, frame.place))
@@ -181,7 +191,7 @@ class _Checker:
         periodic = [kind for kind in self._kinds if self._data.pbc[kind[0]].all()][: self._wanted]
         periodic.sort(key=lambda kind: len(self._data[kind[0]].elements))
         shapeless = set()
-        with self._each("possible crystal", periodic, self._system_of, 1) as queue:
+        with self._each("possible crystal", periodic, self._system_of, self._spare()) as queue:
             for kind in queue:
                 if (frame := self._find_crystal(kind)) is None:
                     shapeless.add(self._system_of(kind))
@@ -211,7 +221,7 @@ class _Checker:
         # Heat shows more, so after the first start every other has its heated run before any NVE.
         plan.sort(key=lambda entry: entry[0] >= len(kinds) and entry[1][1] == "NVE")
         runs: dict[int, Run] = {}
-        with self._each("run", plan, lambda own: f"{own[1][0].system} {own[1][1]}", 0.7) as queue:
+        with self._each("run", plan, lambda own: f"{own[1][0].system} {own[1][1]}", 1) as queue:
             for index, (frame, kind) in queue:
                 runs[index], found = dynamics.simulate(
                     self._probe, frame, kind, kinds[kind], steps,

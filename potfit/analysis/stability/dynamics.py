@@ -22,7 +22,7 @@ from potfit.graph.edges import frame_edges
 # A shorter run that ends well shows nothing.
 FEWEST_STEPS = 20
 # The thermostat needs about this many, so a run goes on for them even beyond its share of the time.
-_ENOUGH_STEPS = 100
+ENOUGH_STEPS = 100
 _STEPS_PER_SAMPLE = 5
 # K. So far beyond the temperature that was asked for, the energy has come from a hole.
 _RUNAWAY = 5000.0
@@ -76,7 +76,7 @@ def simulate(
             energy = atoms.get_total_energy() - getattr(dynamics, "transferred_energy", 0.0)
             samples.append((done * timestep, energy / len(atoms), atoms.get_temperature()))
             ending, cause = _inspect(atoms, probe, temperature, seen, bonds, shortest)
-            if done >= steps or (done >= _ENOUGH_STEPS and probe.seconds_left() < for_others):
+            if done >= steps or (done >= ENOUGH_STEPS and probe.seconds_left() < for_others):
                 break
             for _ in range(0 if ending else min(_STEPS_PER_SAMPLE, steps - done)):
                 done += 1
