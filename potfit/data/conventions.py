@@ -1,18 +1,15 @@
 """The units and signs of a read: the user's first, then the file's, then the format's."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from potfit.data import units
 from potfit.data.frames import Reading
 from potfit.data.hints import spell_option
-from potfit.data.keys import Keys, classify
+from potfit.data.keys import Keys, classify, split_unit
 from potfit.data.options import ReadOptions, parse_stress_order
 from potfit.exceptions import PotfitError
 
-_UNIT_KEY = re.compile(r"(energy|forces?|stress|length|distance|positions?)_units?", re.IGNORECASE)
-_OPTION_OF_WORD = {"energy": "energy_unit", "force": "force_unit", "stress": "stress_unit"}
 # What makes two spellings of a convention equal.
 _MEANINGS: dict[str, Callable[[str], object]] = {
     "energy_unit": units.energy_factor,
@@ -24,36 +21,13 @@ _MEANINGS: dict[str, Callable[[str], object]] = {
 }
 
 
-def take_stated_units(reading: Reading) -> None:
-    """Apply frame values such as `energy_unit=Hartree`.
+def resolve_conventions(reading: Reading, keys: Keys, own_units: dict[str, str]) -> ReadOptions:
+    """The options that apply to the chosen `keys`, with every unit filled in.
 
-    They are removed, because they would be untrue of the converted labels.
+    `own_units` are those that frames state for single keys.
     """
-    for key in dict.fromkeys(key for frame in reading.frames for key in frame.values):
-        if key.lower() in ("unit", "units"):
-            reading.notes.append(
-                f"the field {key!r} is not applied; check the units that were used"
-            )
-        if not (match := _UNIT_KEY.fullmatch(key)):
-            continue
-        word = match[1].lower().replace("forces", "force")
-        option = _OPTION_OF_WORD.get(word, "length_unit")
-        stated = [str(frame.values.pop(key, "not given")) for frame in reading.frames]
-        for frame, unit in zip(reading.frames, stated, strict=True):
-            if not (getattr(reading.options, option) or _are_equal(option, unit, stated[0])):
-                raise reading.error(
-                    f"{key} is {unit} here, but {stated[0]} in the first frame. Split the file, or "
-                    f"set {spell_option(option, 'UNIT')} if all frames are in one unit.",
-                    frame.index,
-                    frame.line,
-                )
-        if len(set(stated)) == 1 or not getattr(reading.options, option):
-            reading.defaults[option] = stated[0]
-
-
-def resolve_conventions(reading: Reading, keys: Keys) -> ReadOptions:
-    """The options that apply to the chosen `keys`, with every unit filled in."""
-    options, defaults = reading.options, reading.defaults | _units_of_keys(reading, keys)
+    options = reading.options
+    defaults = reading.defaults | _units_of_keys(reading, keys, own_units)
     given = {name: value for name, value in vars(options).items() if value is not None}
     energy = options.energy_unit or defaults.get("energy_unit", "eV")
     length = options.length_unit or defaults.get("length_unit", "Ang")
@@ -79,28 +53,65 @@ def resolve_conventions(reading: Reading, keys: Keys) -> ReadOptions:
         raise reading.error(f"the file names a unit that potfit does not know. {error}") from None
 
 
-def _units_of_keys(reading: Reading, keys: Keys) -> dict[str, str]:
+def _units_of_keys(reading: Reading, keys: Keys, own_units: dict[str, str]) -> dict[str, str]:
     """The options that follow from the units which the file names for the chosen keys."""
     found: dict[str, str] = {}
-    for option, chosen in (
-        ("energy_unit", keys.energy + keys.virial),
-        ("force_unit", keys.forces),
-        ("stress_unit", keys.stress),
+    foreign: list[str] = []
+    unnamed: dict[str, str] = {}
+    for quantity, chosen in (
+        ("energy", keys.energy + keys.virial),
+        ("force", keys.forces),
+        ("stress", keys.stress),
     ):
-        named = {key: reading.key_units[key] for key in chosen if key in reading.key_units}
+        option, named = f"{quantity}_unit", {}
+        for key in chosen:
+            own = own_units.get(key) or split_unit(key, quantity)[1]
+            if own and quantity != "stress" and own not in ("eV", "eV/Ang"):
+                foreign.append(f"{key!r} is in {own}")
+            if unit := reading.key_units.get(key) or own:
+                named[key] = units.spelled(unit, quantity) or unit
+        if getattr(reading.options, option):
+            found |= {option: next(iter(named.values()))} if named else {}
+            continue
         for key, unit in named.items():
-            same = _are_equal(option, found.setdefault(option, unit), unit)
-            if not (same or getattr(reading.options, option)):
+            if quantity == "force" and unit in units.ENERGY_UNITS:
+                raise reading.error(
+                    f"{key!r} is in {unit} per a length that the file does not name. Set "
+                    f"{spell_option(option, f'{unit}/Bohr')}, or {unit}/Ang."
+                )
+            if not _are_equal(option, found.setdefault(option, unit), unit):
                 raise reading.error(
                     f"{key!r} is in {unit}, but {next(iter(named))!r} is in {found[option]}. "
                     f"Leave one out, as with {spell_option('virial_key', 'none')}."
                 )
-    # In a file that names units, a label without one is not taken to be in eV.
-    if reading.key_units and "energy_unit" not in found:
-        has_force_unit = "force_unit" in found or reading.options.force_unit
-        for key in (keys.energy + keys.virial + ([] if has_force_unit else keys.forces))[:1]:
-            reading.require_unit(f"the file names no unit for {key!r}")
+        if chosen and not named and option not in reading.defaults:
+            unnamed[option] = chosen[0]
+    if not (reading.options.energy_unit or "energy_unit" in reading.defaults):
+        _require_units(reading, unnamed, foreign, has_energy_unit="energy_unit" in found)
     return found
+
+
+def _require_units(
+    reading: Reading, unnamed: dict[str, str], foreign: list[str], has_energy_unit: bool
+) -> None:
+    """Raise where a label without a unit cannot be taken to be in eV.
+
+    Args:
+        unnamed: Option -> a chosen key for which nothing gives that unit.
+        foreign: Statements of the labels whose own units are not eV and Å.
+    """
+    for option, key in unnamed.items():
+        if foreign:
+            raise reading.error(
+                f"{foreign[0]}, but the file names no unit for {key!r}. "
+                f"Set {spell_option(option, 'UNIT')}."
+            )
+        if has_energy_unit:
+            continue
+        if reading.no_units and classify(key, option == "force_unit"):
+            reading.require_unit(reading.no_units)
+        if reading.key_units and option != "stress_unit":
+            reading.require_unit(f"the file names no unit for {key!r}")
 
 
 def _are_equal(option: str, first: str, second: str) -> bool:

@@ -9,6 +9,7 @@ from potfit.data.files import mend_encoding, open_text
 from potfit.data.named import is_name
 from potfit.data.options import ReadOptions
 from potfit.exceptions import PotfitError
+from potfit.limits import LONGEST_YAML
 
 SEPARATOR = "::"
 _NO_VALUE = ("", "~", "null")
@@ -73,7 +74,9 @@ def _load_as_text(path: Path) -> Any:
     """YAML with every value as text: its own types would make 620 of 10:20, and 8 of 010."""
     import yaml
 
-    class Loader(yaml.BaseLoader):
+    from potfit.data.bounded_yaml import BoundedLoader
+
+    class Loader(BoundedLoader):
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
             mapping = super().construct_mapping(node, deep)
             if len(mapping) < len(node.value):
@@ -83,8 +86,7 @@ def _load_as_text(path: Path) -> Any:
 
     try:
         with open_text(path) as file:
-            # Text copied from a web page has no-break spaces.
-            return yaml.load(mend_encoding(file.read()).replace("\xa0", " "), Loader)
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+            return yaml.load(mend_encoding(file.read(LONGEST_YAML + 1)), Loader)
+    except (OSError, ValueError, yaml.YAMLError) as error:
         reason = str(error).replace('in "<unicode string>", ', "in ")
         raise PotfitError(f"{path}: cannot be read as YAML: {reason}") from None

@@ -1,6 +1,7 @@
 """What a format's reader hands over: frames as the file has them, before labels are chosen."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from potfit.data.hints import counted, spell_option
 from potfit.data.options import ReadOptions
 from potfit.data.units import ENERGY_UNITS
 from potfit.exceptions import PotfitError
+from potfit.limits import MOST_ATOMS
 
-MOST_ATOMS = 10_000_000
+
+class CutOff(PotfitError):
+    """A file ends inside a frame, as when the job that wrote it was killed."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -43,7 +47,8 @@ class Reading:
     """The read of one file: the user's options, and what its reader has found so far.
 
     `defaults` are the conventions that the format fixes, and `key_units` the units that the file
-    names for single keys. The user's options beat both.
+    names for single keys. `cell_unit` is set where cells have another unit than positions. The
+    user's options beat all three. `no_units` says why labels need a unit from the file or the user.
     """
 
     name: str
@@ -52,6 +57,13 @@ class Reading:
     defaults: dict[str, Any] = dataclasses.field(default_factory=dict)
     key_units: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
+    cell_unit: str | None = None
+    no_units: str | None = None
+
+    def keys(self, per_atom: bool) -> list[str]:
+        """The keys of the frames' columns or values, in the order in which they first occur."""
+        held = (frame.columns if per_atom else frame.values for frame in self.frames)
+        return list(dict.fromkeys(itertools.chain.from_iterable(held)))
 
     def place(self, index: int | None = None, line: int | None = None) -> str:
         """The file, and the frame and the line where they are known."""
@@ -69,7 +81,8 @@ class Reading:
             if index:
                 whole = counted(index, "whole frame")
                 mend += f", or keep the {whole} with {spell_option('keep_whole_frames')}"
-            raise self.error(f"the file is cut off inside this frame{detail}. {mend}.", index, line)
+            place = self.place(index, line)
+            raise CutOff(f"{place}: the file is cut off inside this frame{detail}. {mend}.")
         self.notes.append(f"cut off inside frame {index}, which is left out")
 
     def leave_out_unconverged(self, frames: list[int], why: str) -> None:

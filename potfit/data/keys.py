@@ -7,10 +7,11 @@ Keys with the same tag form a set, and labels are taken from one set.
 import functools
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from potfit.data import units
 from potfit.data.frames import Reading
 from potfit.data.hints import spell_option, suggest
 
@@ -33,6 +34,16 @@ _OTHER_QUANTITIES = re.compile(
     r"interaction|relative|nl|hull|weights?|sigma|std|var|variance|error|uncertainty|mask|max|"
     r"norm|rms|units?|cut_?off|calculate|has|unused|sigma0)(_|$)"
 )
+# Keys of parts of an energy and of values derived from it. They are labels only when alone.
+_NO_RIVALS = re.compile(
+    r"(^|_)(corrected|correction|predicted|pred|delta|diff|change|drift|tol|tolerance|threshold|"
+    r"conv|convergence|shift|offset|xc|exchange|correlation|disp|dispersion|d3|d4|vdw|zpe|point|"
+    r"nuclear|repulsion|coulomb|electrostatic|ewald|band|orbital|gibbs|internal|thermal|entropy|"
+    r"solvation|adsorption|surface|defect|strain|excitation|ionization|activation|reaction|bias|"
+    r"conserved|min|mean|deviation|without|wo)(_|$)|hartree_energy"
+)
+_GAP = re.compile(r"[\s_.:/(\[{-]+")
+_LONGEST_UNIT = 40
 
 
 class Keys(NamedTuple):
@@ -44,22 +55,57 @@ class Keys(NamedTuple):
     virial: list[str]
 
 
+def plain_spelling(key: str) -> str:
+    """A key in lower case, with underscores between its words."""
+    return re.sub(r"[\s.:-]+", "_", key.lower())
+
+
+def split_unit(key: str, quantity: str) -> tuple[str, str | None]:
+    """A key without the unit that ends it, as in `energy_kcal_mol` or `forces[a.u.]`, and the unit.
+
+    For a force that can be a unit of energy, if the key leaves out the length.
+    """
+    for gap in _GAP.finditer(key, max(1, len(key) - _LONGEST_UNIT)):
+        text = key[gap.end() :]
+        unit = units.spelled(text, quantity)
+        if quantity == "force" and not unit:
+            unit = "eV/Ang" if text.lower() == "ev" else units.spelled(text, "energy")
+        # Gold is no unit.
+        if unit and text != "Au":
+            return key[: gap.start()].removesuffix("_in"), unit
+    return key, None
+
+
 @functools.lru_cache(maxsize=4096)
 def classify(key: str, per_atom: bool) -> tuple[str, str] | None:
-    """The tag and the label word of a key, or None if it has no label word."""
-    name = re.sub(r"[\s.:-]+", "_", key.lower())
+    """The tag and the label word of a key, or None if it has no label word.
+
+    A unit at the end of the key is part of the tag.
+    """
+    if not (found := _parse(key, per_atom)):
+        return None
+    tag, word, unit = found
+    if unit:
+        name = re.sub(r"\W+", "_", unit.lower())
+        tag = name if tag == PLAIN else f"{tag}_{name}"
+    return tag, word
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(key: str, per_atom: bool) -> tuple[str, str, str | None] | None:
+    """The tag, the label word and the unit."""
     words = [word for word in _WORDS if (word in ("forces", "gradient")) == per_atom]
     for form in ("(?:{})()", "(.+?)_(?:{})", "(?:{})_(.+)"):
         for word in words:
-            if match := re.fullmatch(form.format(_WORDS[word]), name):
-                return match[1] or PLAIN, word
+            name, unit = split_unit(key, units.QUANTITY_OF_WORD[word])
+            if match := re.fullmatch(form.format(_WORDS[word]), plain_spelling(name)):
+                return match[1] or PLAIN, word, unit
     return None
 
 
 def choose_keys(reading: Reading, given: dict[str, str | None], wanted_set: str | None) -> Keys:
     """The keys of the labels, from the `given` key of each target and then from one set."""
-    values = list(dict.fromkeys(key for frame in reading.frames for key in frame.values))
-    columns = list(dict.fromkeys(key for frame in reading.frames for key in frame.columns))
+    values, columns = reading.keys(per_atom=False), reading.keys(per_atom=True)
     sets = _label_sets(values, columns)
     chosen = {
         target: _named_keys(reading, target, name, columns if target == "forces" else values)
@@ -71,18 +117,21 @@ def choose_keys(reading: Reading, given: dict[str, str | None], wanted_set: str 
     if len(chosen) == len(TARGETS):
         return Keys(**chosen)
 
-    named = [classify(key, target == "forces") for target in chosen for key in chosen[target]]
+    tag_of = {key: tag for tag, words in sets.items() for keys in words.values() for key in keys}
+    named = [tag_of[key] for keys in chosen.values() for key in keys if key in tag_of]
     candidates = {tag: words for tag, words in sets.items() if not _OTHER_QUANTITIES.search(tag)}
     if wanted_set is not None:
         tags = [_named_set(reading, tag, sets) for tag in wanted_set.split(",")]
-    elif any(named):
-        tags = list(dict.fromkeys(found[0] for found in named if found))[:1]
+    elif named:
+        tags = named[:1]
     elif MARKER in values and all(MARKER in frame.values for frame in reading.frames):
         tags, candidates = [PLAIN], {}
     elif "energy" in chosen and "forces" in chosen:
         tags = [PLAIN]
     else:
         tags = _only_set(reading, candidates)
+        if tags == [PLAIN] and not chosen:
+            _refuse_rivals(reading, candidates)
 
     for target in TARGETS:
         if target not in chosen:
@@ -99,11 +148,20 @@ def unused_label_keys(keys: Iterable[str], per_atom: bool) -> list[str]:
 
 
 def _label_sets(values: list[str], columns: list[str]) -> dict[str, dict[str, list[str]]]:
+    parsed = {
+        (key, per_atom): found
+        for keys, per_atom in ((values, False), (columns, True))
+        for key in keys
+        if key != MARKER and (found := _parse(key, per_atom))
+    }
     sets: dict[str, dict[str, list[str]]] = {}
-    for keys, per_atom in ((values, False), (columns, True)):
-        for key in keys:
-            if key != MARKER and (found := classify(key, per_atom)):
-                sets.setdefault(found[0], {}).setdefault(found[1], []).append(key)
+    unit_of: dict[tuple[str, str], str | None] = {}
+    for key, per_atom in sorted(parsed, key=lambda item: parsed[item][2] is not None):
+        tag, word, unit = parsed[key, per_atom]
+        # `energy_eV` and `forces_au` belong together, but `energy` and `energy_eV` are rivals.
+        if unit_of.setdefault((tag, word.removeprefix("free_")), unit) != unit:
+            tag = (classify(key, per_atom) or (tag,))[0]
+        sets.setdefault(tag, {}).setdefault(word, []).append(key)
     return sets
 
 
@@ -145,17 +203,79 @@ def _only_set(reading: Reading, sets: dict[str, dict[str, list[str]]]) -> list[s
     return []
 
 
-def _is_copy(reading: Reading, copy: dict[str, list[str]], original: dict[str, list[str]]) -> bool:
-    for target in TARGETS:
+def _refuse_rivals(reading: Reading, sets: dict[str, dict[str, list[str]]]) -> None:
+    """Raise if a tagged energy or stress differs from the plain one that would be taken.
+
+    Forces without a tag do not show which of the two they belong to.
+    """
+    for tag, words in sets.items():
+        for targets in (("energy",), ("stress", "virial")):
+            own, plain = (
+                [key for target in targets for key in _keys_of(held, target)]
+                for held in (words, sets[PLAIN])
+            )
+            rivals = [
+                key
+                for key in own
+                if not _NO_RIVALS.search(plain_spelling(key))
+                and _holds_label(reading, key, targets)
+            ]
+            if tag == PLAIN or not (rivals and plain):
+                continue
+            if not _is_copy(reading, words, sets[PLAIN], targets):
+                raise reading.error(
+                    f"{plain[0]!r} and {rivals[0]!r} differ, and either could be the label. Take "
+                    f"{rivals[0]!r} with {spell_option('labels', f'{tag},plain')}, or "
+                    f"{plain[0]!r} with {spell_option('labels', PLAIN)}."
+                )
+
+
+def _holds_label(reading: Reading, key: str, targets: tuple[str, ...]) -> bool:
+    """Whether a key has the values of a label, unlike `energy_method=PBE`."""
+    value = np.asarray(next(frame.values[key] for frame in reading.frames if key in frame.values))
+    if "energy" in targets:
+        return value.dtype.kind == "f" and value.size == 1
+    return value.dtype.kind in "fi" and value.size in (6, 9)
+
+
+def _is_copy(
+    reading: Reading,
+    copy: dict[str, list[str]],
+    original: dict[str, list[str]],
+    targets: Iterable[str] = TARGETS,
+) -> bool:
+    for target in targets:
+        per_atom = target == "forces"
         for key in _keys_of(copy, target)[:1]:
-            twins = _keys_of(original, target)
+            twins = {twin: _size(twin, per_atom) for twin in _keys_of(original, target)}
+            size = _size(key, per_atom)
             for frame in reading.frames:
-                held = frame.columns if target == "forces" else frame.values
-                if key in held and not (
-                    twins and np.array_equal(held[key], held.get(twins[0], ()))
+                held = frame.columns if per_atom else frame.values
+                if key in held and not any(
+                    twin in held and _are_close(held[key], size / twins[twin], held[twin])
+                    for twin in twins
                 ):
                     return False
     return True
+
+
+def _size(key: str, per_atom: bool) -> float:
+    """The size of the unit in a key's name, or 1."""
+    _, word, unit = _parse(key, per_atom) or ("", "", None)
+    quantity = "energy" if unit in units.ENERGY_UNITS else units.QUANTITY_OF_WORD[word]
+    return units.factor(unit, quantity) if unit else 1.0
+
+
+def _are_close(first: Any, factor: float, second: Any) -> bool:
+    """Equal but for the digits that writing them has lost."""
+    if factor == 1 and np.array_equal(first, second):
+        return True
+    try:
+        # Programs differ in their edition of the physical constants.
+        share = 0 if factor == 1 else 1e-6
+        return np.allclose(np.ravel(first) * factor, np.ravel(second), share, 1e-6, equal_nan=True)
+    except (TypeError, ValueError):
+        return False
 
 
 def _complete_from_partial_sets(

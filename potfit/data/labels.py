@@ -10,8 +10,6 @@ from potfit.data.hints import advise_on_number, counted, spell_option
 from potfit.data.keys import Keys, classify
 from potfit.data.options import ReadOptions, parse_stress_order
 
-LARGEST_LABEL = 1e15
-
 
 def take_energies(reading: Reading, keys: Keys, used: ReadOptions) -> np.ndarray:
     """(frames,) eV. Of a free energy and an energy, the first is taken and the other kept."""
@@ -165,8 +163,11 @@ def as_numbers(
         return np.full(sizes[0], np.nan)
     if numbers.dtype.kind not in "fiu" or numbers.size not in sizes:
         wanted = "a number" if sizes == (1,) else f"{' or '.join(map(str, sizes))} numbers"
+        found = f"not {str(value)[:80]!r}"
+        if isinstance(value, bool):
+            found = "but it stands alone or is a truth value"
         raise reading.error(
-            f"{key!r} must be {wanted}, not {str(value)[:80]!r}. {advise_on_number(str(value))}",
+            f"{key!r} must be {wanted}, {found}. {advise_on_number(str(value))}",
             frame.index,
             frame.line,
         )

@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 
 from potfit.data.hints import suggest
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 
 _COMMIT = "29e6d467317e4b5967b7ea5cbee54de953fa0d45"
@@ -39,13 +40,14 @@ _CHECKSUMS = {
 
 def is_name(text: str) -> bool:
     """Whether text has the form "acac" or "acac:PART"."""
-    return text.partition(":")[0] in _CHECKSUMS
+    return text.partition(":")[0].lower() in _CHECKSUMS
 
 
 def fetch(text: str) -> list[Path]:
     """The checked files of a named part and of its set's isolated atoms."""
     name, _, part = text.partition(":")
-    part = part or _DEFAULT_PARTS[name]
+    name = name.lower()
+    part = as_listed(part, _CHECKSUMS[name]) or _DEFAULT_PARTS[name]
     if part not in _CHECKSUMS[name]:
         raise PotfitError(f"{name} has no part {part!r}. {suggest(part, _CHECKSUMS[name])}")
     return [_fetch_file(name, wanted) for wanted in dict.fromkeys([part, "isolated_atoms"])]

@@ -12,6 +12,7 @@ import numpy as np
 from potfit.data import units
 from potfit.data.elements import atomic_number, chemical_symbols
 from potfit.data.hints import suggest
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 
 VOIGT_ORDER = ("xx", "yy", "zz", "yz", "xz", "xy")
@@ -57,10 +58,8 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if field.name in _CHOICES and isinstance(value, str):
-                value = value.lower()
-                object.__setattr__(self, field.name, value)
+            value = as_listed(getattr(self, field.name), _CHOICES.get(field.name, ()))
+            object.__setattr__(self, field.name, value)
             if value is None and field.default is None:
                 continue
             try:

@@ -1,5 +1,8 @@
 """Units that files use, and their size in eV and Å."""
 
+import functools
+import re
+
 from ase import units
 
 from potfit.data.hints import suggest
@@ -23,18 +26,63 @@ PRESSURE_UNITS = {
     "Pa": units.Pascal,
 }
 _OTHER_SPELLINGS = {
+    "eV": ("electronvolt",),
     "Hartree": ("ha", "eh", "hartrees"),
-    "Rydberg": ("ry",),
+    "Rydberg": ("ry", "ryd", "rydbergs"),
     "kcal/mol": ("kcal/mole", "kilocalorie/mole", "kilocalorie_per_mole"),
     "kJ/mol": ("kj/mole", "kilojoule/mole", "kilojoule_per_mole"),
-    "Ang": ("a", "å", "angstrom", "angstroms", "ångström"),
-    "Bohr": ("a0",),
+    "Ang": ("a", "å", "angs", "angstrom", "angstroms", "ångström"),
+    "Bohr": ("a0", "bohrs"),
     "nm": ("nanometer", "nanometers"),
-    "kbar": ("kb",),
+    "kbar": ("kb", "kilobar"),
 }
 _NAMES = {name.lower(): name for name in (*ENERGY_UNITS, *LENGTH_UNITS, *PRESSURE_UNITS)} | {
     spelling: name for name, spellings in _OTHER_SPELLINGS.items() for spelling in spellings
 }
+_ATOMIC = {
+    "energy": "Hartree",
+    "length": "Bohr",
+    "force": "Hartree/Bohr",
+    "stress": "Hartree/Bohr^3",
+}
+QUANTITIES = tuple(_ATOMIC)
+# The label words of `keys.classify` -> what their units measure.
+QUANTITY_OF_WORD = dict.fromkeys(("energy", "free_energy", "virial"), "energy") | {
+    "forces": "force",
+    "gradient": "force",
+    "stress": "stress",
+}
+
+
+def spelled(text: str, quantity: str) -> str | None:
+    """The unit of one of `QUANTITIES` that text such as "kcal_mol_A" or "(a.u.)" means, if any."""
+    return _spellings(quantity).get(_squeeze(text))
+
+
+def _squeeze(text: str) -> str:
+    return re.sub(r"-1|per|[\W_]", "", text.lower().replace("³", "3"))
+
+
+@functools.cache
+def _spellings(quantity: str) -> dict[str, str]:
+    def of(table: dict[str, float]) -> dict[str, str]:
+        return {_squeeze(text): name for text, name in _NAMES.items() if name in table}
+
+    energies, lengths = of(ENERGY_UNITS), of(LENGTH_UNITS)
+    ratios = {
+        upper + lower: f"{energy}/{length}"
+        for upper, energy in energies.items()
+        for lower, length in lengths.items()
+    }
+    stresses = of(PRESSURE_UNITS) | {f"{text}3": f"{unit}^3" for text, unit in ratios.items()}
+    found = {"energy": energies, "length": lengths, "force": ratios, "stress": stresses}[quantity]
+    return found | dict.fromkeys(("au", "atomic", "atomicunit", "atomicunits"), _ATOMIC[quantity])
+
+
+def factor(unit: str, quantity: str) -> float:
+    """The size of a unit of one of `QUANTITIES`, in eV and Å."""
+    sizes = (energy_factor, length_factor, force_factor, stress_factor)
+    return sizes[QUANTITIES.index(quantity)](unit)
 
 
 def energy_factor(unit: str) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from potfit.data import Dataset
+from potfit.data.weights import label_weights
 from potfit.graph.edges import dataset_edges, dataset_species
 from potfit.graph.fields import Field
 from potfit.graph.graph import Graph
@@ -34,7 +35,9 @@ class Batch:
         forces: (atoms, 3) eV/Å.
         stresses: (frames, 6) eV/Å³.
         frame_weights: (frames,).
-        atom_weights: (atoms,) the atom's weight times its frame's.
+        energy_weights: (frames,) the frame's weight times that of its energy.
+        stress_weights: (frames,) the frame's weight times that of its stress.
+        atom_weights: (atoms,) the atom's weight times those of its frame and the frame's forces.
         fields: Name -> (frames, ...) or (atoms, ...), the further labels that a fit asked for.
     """
 
@@ -47,6 +50,8 @@ class Batch:
     forces: np.ndarray
     stresses: np.ndarray
     frame_weights: np.ndarray
+    energy_weights: np.ndarray
+    stress_weights: np.ndarray
     atom_weights: np.ndarray
     fields: dict[str, np.ndarray]
 
@@ -60,6 +65,7 @@ class Loader:
         edges: Their neighbor lists.
         species: (atoms,) index into the elements.
         baselines: (frames,) eV, the sum of each frame's reference energies in float64.
+        weights: Those of the labels.
     """
 
     def __init__(
@@ -78,7 +84,7 @@ class Loader:
         self.count_from(reference_energies)
         volumes = np.abs(np.linalg.det(data.cells))
         self._volumes = np.where(volumes > 0, volumes, 1.0)
-        self._atom_weights = data.atom_weights * data.frame_weights[data.frame_of_atom]
+        self.weights = label_weights(data)
 
     def count_from(self, reference_energies: Sequence[float] | np.ndarray) -> None:
         """Set the reference energies, in eV and in the order of the elements."""
@@ -107,7 +113,9 @@ class Loader:
             forces=by_atom(self.data.forces, np.nan),
             stresses=by_frame(self.data.stresses, np.nan),
             frame_weights=by_frame(self.data.frame_weights, 0),
-            atom_weights=by_atom(self._atom_weights, 0),
+            energy_weights=by_frame(self.weights.energies, 0),
+            stress_weights=by_frame(self.weights.stresses, 0),
+            atom_weights=by_atom(self.weights.forces, 0),
             fields={
                 field.name: (by_atom if field.per_atom else by_frame)(values, np.nan)
                 for field, values in self._fields

@@ -116,7 +116,7 @@ def test_gradients_are_negated(file_of):
 
 
 @pytest.mark.parametrize(
-    "box", ["", BOX + 'pbc="F F F" ', 'Lattice="4 0 0 0 5 0 0 0 0" pbc="T T F" ']
+    "box", ['pbc="F F F" ', BOX + 'pbc="F F F" ', 'Lattice="4 0 0 0 5 0 0 0 0" pbc="T T F" ']
 )
 def test_stress_without_a_volume_is_left_out(file_of, box):
     data = read(file_of(labelled(f'{box}energy=1 stress="1 2 3 4 5 6"')))
@@ -230,4 +230,3 @@ def test_units_that_the_comment_line_names(file_of, tmp_path):
     assert read(tmp_path / "converted.xyz").fingerprint() == data.fingerprint()
     with pytest.raises(PotfitError, match="frame 1, line 5: energy_unit is eV here, but meV"):
         read(file_of(frame("energy_unit=meV") + frame("energy_unit=eV")))
-    assert "'units' is not applied" in read(file_of(frame("units=atomic"))).summary()

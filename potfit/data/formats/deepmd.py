@@ -1,4 +1,8 @@
-"""DeePMD-kit systems: a folder of .raw files, or of set.* folders with .npy files. In eV and Å."""
+"""DeePMD-kit systems, in eV and Å.
+
+A system is a folder of .raw files, or of set.* folders with .npy files, or an HDF5 group laid out
+like such a folder.
+"""
 
 from pathlib import Path
 
@@ -6,6 +10,7 @@ import numpy as np
 
 from potfit.data.elements import numbers_of_types
 from potfit.data.files import find_plain_or_compressed, open_text, uncompressed
+from potfit.data.formats.declared import read_npy
 from potfit.data.formats.numbers import looks_cut, parse_floats
 from potfit.data.frames import Frame, Reading
 
@@ -17,17 +22,45 @@ def read_deepmd(folder: Path, reading: Reading) -> None:
     raw = _files(folder, ".raw")
     if "type" not in raw:
         raise reading.error("this is no DeePMD system. Name a folder that holds type.raw.")
-    types = np.array(_words(raw.pop("type")), dtype=float).astype(int)
-    names = _words(raw.pop("type_map")) if "type_map" in raw else []
     periodic = find_plain_or_compressed(folder / "nopbc") is None
     sets = sorted(path for path in folder.glob("set.*") if path.is_dir())
-    for part in sets or [folder]:
-        if sets:
-            arrays = {name: _read_npy(path) for name, path in _files(part, ".npy").items()}
-        else:
-            arrays = {name: _read_raw(path, reading) for name, path in raw.items()}
-        arrays = _shaped(arrays, len(types), periodic, part, reading)
-        _add_frames(arrays, types, names, periodic, reading)
+    try:
+        types = _types(_words(raw.pop("type")), "type.raw")
+        names = _words(raw.pop("type_map")) if "type_map" in raw else []
+        for part in sets or [folder]:
+            if sets:
+                arrays = {name: _read_npy(path) for name, path in _files(part, ".npy").items()}
+            else:
+                arrays = {name: _read_raw(path) for name, path in raw.items()}
+            arrays = _shaped(arrays, len(types), periodic, part.name, ".npy" if sets else ".raw")
+            _add_frames(arrays, types, names, periodic, reading)
+    except ValueError as error:
+        raise reading.error(str(error)) from None
+
+
+def read_deepmd_hdf5(path: Path, reading: Reading) -> None:
+    """Add the frames of every system in the file."""
+    from potfit.data.formats import hdf5
+
+    with hdf5.reading_hdf5(path, reading) as file:
+        for system in hdf5.groups_with(file, ("type.raw",)):
+            words = {
+                name: [hdf5.as_text(word) for word in np.ravel(hdf5.load(dataset))]
+                for name, dataset in hdf5.datasets(system).items()
+                if name in ("type.raw", "type_map.raw")
+            }
+            types = _types(words.get("type.raw", []), f"type.raw in {system.name}")
+            periodic = "nopbc" not in system
+            sets = [name for name in hdf5.members(system) if name.startswith("set.")]
+            if not sets:
+                raise ValueError(f"{system.name} has no group set.000. Write the file again.")
+            for part in (hdf5.subgroup(system, name) for name in sets):
+                arrays = {
+                    name.removesuffix(".npy"): np.asarray(hdf5.load(dataset))
+                    for name, dataset in hdf5.datasets(part).items()
+                }
+                arrays = _shaped(arrays, len(types), periodic, part.name, ".npy")
+                _add_frames(arrays, types, words.get("type_map.raw", []), periodic, reading)
 
 
 def _files(folder: Path, suffix: str) -> dict[str, Path]:
@@ -38,8 +71,9 @@ def _files(folder: Path, suffix: str) -> dict[str, Path]:
 
 
 def _read_npy(path: Path) -> np.ndarray:
-    with uncompressed(path) as plain:
-        return np.load(plain, allow_pickle=False)
+    with uncompressed(path) as plain, plain.open("rb") as file:
+        name = f"{path.parent.name}/{path.name}"
+        return read_npy(file, name, plain.stat().st_size, path.stat().st_size)
 
 
 def _words(path: Path) -> list[str]:
@@ -47,36 +81,62 @@ def _words(path: Path) -> list[str]:
         return file.read().split()
 
 
-def _read_raw(path: Path, reading: Reading) -> np.ndarray:
-    with open_text(path) as file:
-        text = file.read()
-    words = text.split()
-    if words and not text[-1].isspace() and looks_cut(words[-1], words[-20:-1]):
-        raise reading.error(f"{path.name} is cut off inside its last number. Copy it again.")
+def _types(words: list[str], place: str) -> np.ndarray:
     try:
-        return parse_floats(words)
+        types = parse_floats(words)
     except ValueError as error:
-        raise reading.error(f"in {path.name}, {error}") from None
+        raise ValueError(f"in {place}, {error}") from None
+    if not (len(types) and ((types == np.round(types)) & (np.abs(types) < 1e9)).all()):
+        raise ValueError(f"{place} must hold a whole number for each atom. Mend it.")
+    return types.astype(int)
+
+
+def _read_raw(path: Path) -> np.ndarray:
+    """(lines, numbers in a line)."""
+    rows: list[np.ndarray] = []
+    above: list[str] = []
+    with open_text(path) as file:
+        for line, text in enumerate(file, 1):
+            if not (words := text.partition("#")[0].split()):
+                continue
+            above = (above + words[-20:])[-20:]
+            if not text[-1].isspace() and looks_cut(words[-1], above[:-1]):
+                raise ValueError(f"{path.name} is cut off inside its last number. Copy it again.")
+            try:
+                rows.append(parse_floats(words, len(rows[0]) if rows else None))
+            except ValueError as error:
+                raise ValueError(f"in {path.name}, line {line}: {error}") from None
+    return np.array(rows)
 
 
 def _shaped(
-    arrays: dict[str, np.ndarray], atoms: int, periodic: bool, part: Path, reading: Reading
+    arrays: dict[str, np.ndarray], atoms: int, periodic: bool, part: str, suffix: str
 ) -> dict[str, np.ndarray]:
     for name in ("coord", "box")[: 1 + periodic]:
         if name not in arrays:
-            mend = " An empty file named nopbc marks molecules." if name == "box" else ""
-            raise reading.error(f"{part.name} has no {name} file.{mend}")
-    frames = max(1, arrays["coord"].size // max(1, 3 * atoms))
+            mend = "An empty file named nopbc marks molecules." if name == "box" else "Add it."
+            raise ValueError(f"{part} has no {name} file. {mend}")
+    frames = max(1, arrays["coord"].size // (3 * atoms))
     shapes = dict.fromkeys(_PER_ATOM, (frames, atoms, -1))
     known = {"coord": (atoms, 3), "force": (atoms, 3), "box": (3, 3), "energy": (), "virial": (9,)}
     shaped = {}
     for name, array in arrays.items():
+        if array.dtype.kind not in "fiub":
+            raise ValueError(f"{name}{suffix} in {part} holds no numbers. Write it again.")
+        # The total alone could fit frames of another size.
+        width = array[:1].size if name in ("coord", "force") and array.ndim > 1 else 3 * atoms
+        if width != 3 * atoms:
+            raise ValueError(
+                f"type.raw has {atoms} atoms, but each {'line' if suffix == '.raw' else 'row'} of "
+                f"{name}{suffix} in {part} has {width / 3:g} ({width} numbers). One of the files "
+                "is from another system."
+            )
         try:
             shape = (frames, *known[name]) if name in known else shapes.get(name, (frames, -1))
             shaped[name] = array.reshape(shape)
         except ValueError:
-            raise reading.error(
-                f"{name} in {part.name} has {array.size} numbers, which does not fit {frames} "
+            raise ValueError(
+                f"{name}{suffix} in {part} has {array.size} numbers, which does not fit {frames} "
                 f"frames of {atoms} atoms. One of the files is cut off or from another system."
             ) from None
     return shaped

@@ -12,23 +12,25 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from potfit.data import units
 from potfit.data.elements import is_symbol, numbers_of_types
 from potfit.data.files import mend_encoding, open_text
 from potfit.data.formats.extxyz_comment import parse_value, split_pairs
+from potfit.data.formats.ipi_comment import take_ipi_comment
 from potfit.data.formats.numbers import looks_cut, parse_float
 from potfit.data.frames import Frame, Reading
 from potfit.data.hints import advise_on_number, spell_option
+from potfit.data.keys import classify, unused_label_keys
 from potfit.data.labels import as_numbers
 from potfit.data.options import TRUTH_VALUES, parse_pbc
 from potfit.exceptions import PotfitError
+from potfit.limits import LONGEST_WORD, MOST_COLUMNS
 
 _PLAIN_PROPERTIES = "species:S:1:pos:R:3"
 _LINES_AT_ONCE = 20_000
-_MOST_COLUMNS = 100_000
 _KINDS = {"R": np.float64, "I": np.int64, "S": object, "L": object}
 _COUNT = re.compile(r"[\s\ufeff]*\+?([0-9]{1,30})\s*")
 _NUMBER = re.compile(r"[+-]?\d[\d.,]*([eEdD][+-]?\d+)?")
-_LONGEST_WORD = 1000
 _WORD = re.compile(r'"((?:[^"\\]|\\.)*+)"(?!\S)|(\S+)')
 _UNSET = np.zeros(0)
 
@@ -125,6 +127,7 @@ def _parse_comment(
     frame = Frame(block.index_in_file, _UNSET, _UNSET, line=block.line)
     comment = block.comment if block.comment.isascii() else mend_encoding(block.comment)
     properties = _PLAIN_PROPERTIES
+    take_ipi_comment(comment, frame, reading)
     if "=" not in comment:
         if comment.strip():
             frame.values["comment"] = comment.strip()
@@ -133,9 +136,17 @@ def _parse_comment(
         pairs = split_pairs(comment)
     except ValueError as error:
         raise reading.error(f"{error}. Mend the line.", frame.index, frame.line) from None
-    for key, text in pairs.items():
+    for before, (key, text) in zip(["", *pairs], pairs.items(), strict=False):
         name = key.lower()
-        if name == "properties":
+        if text is None:
+            if name in ("properties", "lattice", "pbc") or unused_label_keys([key], False):
+                raise reading.error(
+                    f"{key}= has no value. Give one or remove the key.", frame.index, frame.line
+                )
+            frame.values[key] = ""
+        elif text == "T" and _is_unit_of(before, key):
+            frame.values[f"{before}_unit"] = key
+        elif name == "properties":
             properties = text
         elif name in ("lattice", "pbc"):
             if (name, text) not in known:
@@ -153,6 +164,12 @@ def _parse_comment(
                     frame.line,
                 )
     return frame, properties
+
+
+def _is_unit_of(key: str, word: str) -> bool:
+    """Whether a word is a unit for the label before it, as in `energy=-76.4 Hartree`."""
+    found = classify(key, False)
+    return bool(found and word != "Au" and units.spelled(word, units.QUANTITY_OF_WORD[found[1]]))
 
 
 def _parse_box(name: str, text: str, frame: Frame, reading: Reading) -> np.ndarray:
@@ -173,7 +190,7 @@ def _parse_properties(text: str, frame: Frame, reading: Reading) -> list[_Column
     ]
     if (
         3 * len({column.name for column in columns}) != len(words)
-        or sum(column.width for column in columns) > _MOST_COLUMNS
+        or sum(column.width for column in columns) > MOST_COLUMNS
     ):
         raise reading.error(
             f"Properties={text[:200]} is malformed. Write name:type:count for each column, once, "
@@ -268,7 +285,7 @@ def _finish(column: _Column, table: np.ndarray) -> np.ndarray:
     elif column.kind == "S":
         words = table.ravel().tolist()
         joined = "".join(words)
-        if '"' in joined or not joined.isascii() or max(map(len, words)) > _LONGEST_WORD:
+        if '"' in joined or not joined.isascii() or max(map(len, words)) > LONGEST_WORD:
             raise ValueError("quotes and encodings need the slow path")
         table = table.astype(str)
     return np.ascontiguousarray(table[:, 0] if column.width == 1 else table)
@@ -307,7 +324,7 @@ def _parse_slowly(
 
 def _parse_word(word: str, kind: str) -> Any:
     try:
-        if kind == "S" and len(word) <= _LONGEST_WORD:
+        if kind == "S" and len(word) <= LONGEST_WORD:
             return word
         if kind == "L":
             return TRUTH_VALUES[word.lower()]

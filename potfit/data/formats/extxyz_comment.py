@@ -10,8 +10,8 @@ from potfit.data.formats.numbers import parse_float
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _PAIR = re.compile(
-    rf"""({_QUOTED}|[^\s="]++)(?:\s*+(=)(?!\s+[^\s="]+=)\s*+"""
-    rf"""({_QUOTED}|'[^']*+'(?!\S)|\{{[^{{}}]*+\}}|\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|\S*+)|\s*+=)?"""
+    rf"""((?<!\\){_QUOTED}|[^\s="]++)(?:\s*+(=)(?!\s+[^\s="]+=)\s*+"""
+    rf"""({_QUOTED}|'[^']*+'(?!\S)|\{{[^{{}}]*+\}}|\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|\S*+)|\s*+(=))?"""
 )
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,17})")
 _INTEGERS = re.compile(r"[-+0-9\s]+")
@@ -25,16 +25,19 @@ _BARE = re.compile(r"""[^\s="'\\\[\]{},]+""")
 _TYPOGRAPHIC_QUOTES = re.compile(r"(=\s*)[“„]([^“”\"]*)[”“]")
 
 
-def split_pairs(line: str) -> dict[str, str]:
-    """The text of each key's value, without its quotes. ValueError says what is wrong."""
+def split_pairs(line: str) -> dict[str, str | None]:
+    """The text of each key's value, without its quotes; None where nothing follows its `=`.
+
+    ValueError says what is wrong.
+    """
     if not line.isascii() and '"' not in line:
         line = _TYPOGRAPHIC_QUOTES.sub(r'\1"\2"', line)
-    pairs: dict[str, str] = {}
-    for key, equals, text in _PAIR.findall(line):
+    pairs: dict[str, str | None] = {}
+    for key, equals, text, last_equals in _PAIR.findall(line):
         if key[0] == '"':
             key = _unquote(key)
-        if not equals:
-            text = "T"
+        if not text:
+            text = None if equals or last_equals else "T"
         elif text[:1] == '"':
             if len(text) < 2 or text[-1] != '"':
                 raise ValueError(f"the quote after {key}= is never closed")

@@ -11,7 +11,8 @@ import h5py
 import numpy as np
 
 from potfit.data.elements import numbers_of_types
-from potfit.data.formats.hdf5 import as_text, load, members
+from potfit.data.formats import hdf5
+from potfit.data.formats.hdf5 import as_text, load, members, subgroup
 from potfit.data.frames import Frame, Reading
 from potfit.data.keys import unused_label_keys
 
@@ -21,63 +22,94 @@ class _Series:
 
     def __init__(self, element: h5py.Group | h5py.Dataset) -> None:
         varies = isinstance(element, h5py.Group)
-        dataset = element["value"] if varies else element
-        self.unit = as_text(dataset.attrs.get("unit", ""))
-        self.values = load(dataset)
+        parts = hdf5.datasets(element) if varies else {"value": element}
+        if "value" not in parts:
+            raise ValueError(f"{element.name}/value is no array. Write the file again.")
+        self.name, self.unit = element.name, _as_fraction(hdf5.unit_of(parts["value"]))
+        self.values = np.asarray(load(parts["value"]))
         self.rows: dict[int, int] | None = None
         if varies:
-            steps: Any = load(element["step"]) if "step" in element else 1
-            if np.ndim(steps) == 0:
-                offset = element["step"].attrs.get("offset", 0) if "step" in element else 0
-                steps = offset + steps * np.arange(len(self.values))
-            if len(steps) != len(self.values) or len(set(steps.tolist())) != len(steps):
-                raise ValueError(f"the steps of {element.name} do not match its values")
+            steps: Any = np.asarray(load(parts["step"]) if "step" in parts else 1)
+            count = self.values.shape[:1]
+            if count and steps.ndim == 0 and steps.dtype.kind in "iuf":
+                offset = parts["step"].attrs.get("offset", 0) if "step" in parts else 0
+                steps = offset + steps * np.arange(*count)
+            if not count or steps.shape != count or len(set(steps.tolist())) != len(steps):
+                raise ValueError(
+                    f"the steps of {element.name} do not match its values. Write the file again."
+                )
             self.rows = {step: row for row, step in enumerate(steps.tolist())}
 
     def at(self, step: int) -> Any:
         if self.rows is None:
-            return self.values
+            return self.values[()]
         return self.values[self.rows[step]] if step in self.rows else None
+
+    def shaped(self, step: int, *shapes: tuple[int, ...], kinds: str = "fiub") -> np.ndarray:
+        """The value at a step, which must exist and have one of `shapes`."""
+        value = self.at(step)
+        if value is None or np.shape(value) not in shapes or self.values.dtype.kind not in kinds:
+            raise ValueError(
+                f"{self.name} has no values of shape {' or '.join(map(str, shapes))} at step "
+                f"{step}. Write it at every step of the positions."
+            )
+        return value
 
 
 def read_h5md(path: Path, reading: Reading) -> None:
     """Add the frames of the file's one group of particles."""
-    with h5py.File(path, "r") as file:
-        groups = members(file["particles"])
-        if len(groups) != 1:
+    with hdf5.reading_hdf5(path, reading) as file:
+        names = list(members(subgroup(file, "particles")))
+        if len(names) != 1:
             raise reading.error(
-                f"there are {len(groups)} groups of particles ({', '.join(groups)}), but labels "
+                f"there are {len(names)} groups of particles ({', '.join(names)}), but labels "
                 "belong to a whole system. Write the system as one group."
             )
-        ((name, particles),) = groups.items()
-        columns, box = _series(particles), _series(particles["box"])
-        values = _series(file["observables"]) if "observables" in file else {}
-        if f"observables/{name}" in file:
-            values |= _series(file["observables"][name])
-        boundary = [as_text(side) == "periodic" for side in particles["box"].attrs["boundary"]]
-        creator = (
-            as_text(file["h5md/creator"].attrs.get("name", "")) if "h5md/creator" in file else ""
-        )
-    if "total_energy" in values:
-        # H5MD's total energy includes the kinetic energy.
-        values["unused_total_energy"] = values.pop("total_energy")
-    positions, species = columns.pop("position"), columns.pop("species", None)
-    _take_units(positions, columns, values, reading)
-    if species is None:
-        raise reading.error("the particles have no species, so their elements are unknown.")
-    for index, step in enumerate(positions.rows or [0]):
+        particles = subgroup(file["particles"], names[0])
+        columns, box = _series(particles), _series(subgroup(particles, "box"))
+        values = _series(subgroup(file, "observables")) if "observables" in file else {}
+        if isinstance(file.get(f"observables/{names[0]}"), h5py.Group):
+            values |= _series(file["observables"][names[0]])
+        boundary = np.ravel(particles["box"].attrs.get("boundary", ()))
+        if len(boundary) != 3:
+            raise ValueError(f"{particles.name}/box needs a boundary for each of three axes.")
+        for needed in {"position", "species"} - columns.keys():
+            raise ValueError(f"{particles.name} has no {needed}. Write the file with it.")
+        if "total_energy" in values:
+            # H5MD's total energy includes the kinetic energy.
+            values["unused_total_energy"] = values.pop("total_energy")
+        creator = file["h5md/creator"].attrs.get("name", "") if "h5md/creator" in file else ""
+        _take_units(columns, values, box, reading)
+        pbc = np.array([as_text(side) == "periodic" for side in boundary])
+        _add_frames(columns, values, box, pbc, as_text(creator), reading)
+
+
+def _add_frames(
+    columns: dict[str, _Series],
+    values: dict[str, _Series],
+    box: dict[str, _Series],
+    pbc: np.ndarray,
+    creator: str,
+    reading: Reading,
+) -> None:
+    positions, species = columns.pop("position"), columns.pop("species")
+    atoms = positions.values.shape[-2:][:1]
+    for index, step in enumerate([0] if positions.rows is None else positions.rows):
+        own = positions.shaped(step, (*atoms, 3))
         # ZnH5MD pads smaller frames with NaN.
-        real = ~np.isnan(positions.at(step)).all(axis=1)
-        kinds = species.at(step)[real]
-        numbers = _numbers(kinds, creator, reading)
-        frame = Frame(index, numbers, positions.at(step)[real], pbc=np.array(boundary))
-        if "edges" in box and (edges := box["edges"].at(step)) is not None:
+        real = ~np.isnan(own).all(axis=1)
+        numbers = _numbers(species.shaped(step, atoms, kinds="fiuSO")[real], creator, reading)
+        frame = Frame(index, numbers, own[real], pbc=pbc)
+        if "edges" in box and box["edges"].at(step) is not None:
+            edges = box["edges"].shaped(step, (3,), (3, 3))
             frame.cell = np.diag(edges) if edges.ndim == 1 else edges
         if "pbc" in box:
-            frame.pbc = np.array(box["pbc"].at(step), dtype=bool)
+            frame.pbc = box["pbc"].shaped(step, (3,)).astype(bool)
         for key, series in columns.items():
             if np.shape(column := series.at(step))[:1] == real.shape:
                 frame.columns[key] = column[real]
+            elif column is not None and unused_label_keys([key], per_atom=True):
+                series.shaped(step, (*atoms, 3))
         for key, series in values.items():
             if (value := series.at(step)) is not None:
                 value = value.item() if isinstance(value, np.generic) else value
@@ -105,17 +137,19 @@ def _series(group: h5py.Group) -> dict[str, _Series]:
 
 
 def _take_units(
-    positions: _Series, columns: dict[str, _Series], values: dict[str, _Series], reading: Reading
+    columns: dict[str, _Series],
+    values: dict[str, _Series],
+    box: dict[str, _Series],
+    reading: Reading,
 ) -> None:
-    if positions.unit:
-        reading.defaults["length_unit"] = positions.unit
+    if columns["position"].unit:
+        reading.defaults["length_unit"] = columns["position"].unit
+    if "edges" in box:
+        reading.cell_unit = box["edges"].unit
+    reading.key_units |= {key: own.unit for key, own in (columns | values).items() if own.unit}
     labels = unused_label_keys(columns, True) + unused_label_keys(values, False)
-    held = columns | values
-    reading.key_units |= {
-        key: _as_fraction(series.unit) for key, series in held.items() if series.unit
-    }
-    if labels and reading.key_units.keys().isdisjoint(labels):
-        reading.require_unit("the labels have no unit attribute")
+    if reading.key_units.keys().isdisjoint(labels):
+        reading.no_units = "the labels have no unit attribute"
 
 
 def _as_fraction(unit: str) -> str:

@@ -1,8 +1,10 @@
 """The .cfg files of MLIP, the moment tensor potential code. In eV and Å; types count from 0.
 
-`PlusStress`, like the older `Stress`, is the virial: minus the volume times the stress.
+`PlusStress` is the virial: minus the volume times the stress. The older `Stress` exists with both
+signs. It is read like `PlusStress` but with no `stress_sign`, which leaves the sign to the audit.
 """
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +19,13 @@ from potfit.data.options import parse_stress_order
 
 def read_mtp(path: Path, reading: Reading) -> None:
     """Add the file's configurations to `reading`."""
-    read_frames(path, reading, _parse_frame, comment="#")
+    keywords: set[str] = set()
+    read_frames(path, reading, functools.partial(_parse_frame, stress_keywords=keywords), "#")
+    if keywords == {"plusstress"}:
+        reading.defaults["stress_sign"] = "compression"
 
 
-def _parse_frame(cursor: Cursor, index: int, reading: Reading) -> Frame:
+def _parse_frame(cursor: Cursor, index: int, reading: Reading, stress_keywords: set[str]) -> Frame:
     if cursor.words()[0].upper() != "BEGIN_CFG":
         raise ValueError("expected BEGIN_CFG. Mend or remove the line.")
     frame = Frame(index, np.zeros(0), np.zeros(0), line=cursor.line)
@@ -43,6 +48,7 @@ def _parse_frame(cursor: Cursor, index: int, reading: Reading) -> Frame:
         elif keyword in ("plusstress", "stress"):
             if len(rest) != 6:
                 raise ValueError(f"{words[0]} must be followed by the names of six components.")
+            stress_keywords.add(keyword)
             order = parse_stress_order(" ".join(rest))
             frame.values["virial"] = parse_floats(cursor.words(), 6)[order]
         elif keyword == "feature" and rest:
