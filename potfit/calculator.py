@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,13 @@ import ase.calculators.calculator as ase_calculator
 import jax
 import numpy as np
 from ase import Atoms
+from ase.outputs import Properties, all_outputs
 
 from potfit.data.elements import NAME_FIELD
 from potfit.data.lattice import COINCIDENCE
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
+from potfit.forking import require_own_jax
 from potfit.graph.edges import Edges, frame_edges, species_of, unknown_element
 from potfit.graph.shapes import best_width, shape_work
 from potfit.graph.table import Placement, Shape, extra_rows, tabulate
@@ -26,6 +30,7 @@ from potfit.uncertainty.program import program_for
 # Small structures run in about a millisecond, so padding them is cheaper than compiling for each.
 _FEWEST_ATOMS = 16
 _SMALL_WORK = 2000
+_SETTINGS = ("dtype", "max_uncertainty")
 
 
 class UncertaintyError(PotfitError):
@@ -38,19 +43,26 @@ class UncertaintyError(PotfitError):
     atoms: Atoms
 
 
+class UncertaintyWarning(UserWarning):
+    """An atom's force uncertainty is above the limit that is stored with the potential."""
+
+
 class Calculator(ase_calculator.Calculator):
-    """Energy, per-atom energies, forces and stress for ASE, in eV and Å.
+    """Energy, forces and stress for ASE, and each atom's energy and stress, in eV and Å.
 
     An ensemble gives the mean of its members. Their standard deviation is in `results` as
     "energy_spread" and "forces_spread" (atoms, 3).
 
     A calibrated potential adds "force_uncertainty" (atoms,) in eV/Å. On frames like those it was
-    calibrated on, nine in ten force components are within 1.645 times that of the truth.
+    calibrated on, nine in ten force components are within 1.645 times that of the truth. Above the
+    potential's own limit there is an `UncertaintyWarning`, and another whenever the uncertainty has
+    doubled.
 
     Args:
         potential: A potential, or the path of its file.
         dtype: "float32" or "float64"; by default the potential's own.
         max_uncertainty: eV/Å. A structure in which an atom has more raises `UncertaintyError`.
+            It takes the place of the warning.
     """
 
     def __init__(
@@ -61,20 +73,36 @@ class Calculator(ase_calculator.Calculator):
         max_uncertainty: float | None = None,
     ) -> None:
         super().__init__()
-        prepare_runtime()
-        potential = as_potential(potential)
-        self.potential = potential.astype(dtype or potential.dtype)
-        self._references = np.array(list(self.potential.reference_energies.values()))
-        self.implemented_properties = ["energy", "free_energy", "energies", "forces", "stress"]
+        self._given = potential = as_potential(potential)
+        self._references = np.array(list(potential.reference_energies.values()))
+        self.implemented_properties = ["energy", "free_energy", "energies", "forces"]
+        self.implemented_properties += ["stress", "stresses"]
         if isinstance(potential.model, Ensemble):
             self.implemented_properties += ["energy_spread", "forces_spread"]
         self._estimator = stored_estimator(potential)
         if self._estimator is not None:
             self.implemented_properties.append("force_uncertainty")
-        self.max_uncertainty = max_uncertainty
+        self._warned_at = 0.0
         self._shapes: list[Shape] = []
-        with precision(self.potential.dtype):
-            self._params = jax.device_put(self.potential.params)
+        self.dtype, self.max_uncertainty = dtype, max_uncertainty
+
+    @property
+    def potential(self) -> Potential:
+        """The potential, in the precision that it runs in."""
+        return self._potential
+
+    @property
+    def dtype(self) -> str:
+        """The precision. It may be changed between steps, and None is the potential's own."""
+        return self._potential.dtype
+
+    @dtype.setter
+    def dtype(self, dtype: str | None) -> None:
+        chosen = as_listed(dtype or self._given.dtype, ("float32", "float64"))
+        self._potential = self._given.astype(chosen)
+        # They go to the device with the first structure, in the process that computes it.
+        self._params: Any = None
+        self.reset()
 
     @property
     def max_uncertainty(self) -> float | None:
@@ -89,6 +117,25 @@ class Calculator(ase_calculator.Calculator):
             raise PotfitError(describe_uncertainty(self.potential))
         self._max_uncertainty = limit
         self.reset()
+
+    def set(self, **settings: Any) -> dict[str, Any]:
+        """Change `dtype` or `max_uncertainty`. As in ASE, those that changed are returned."""
+        for name in settings.keys() - set(_SETTINGS):
+            raise PotfitError(
+                f"The calculator has no setting {name!r}. It has {' and '.join(_SETTINGS)}."
+            )
+        changed = {name: new for name, new in settings.items() if new != getattr(self, name)}
+        for name, value in changed.items():
+            setattr(self, name, value)
+        return changed
+
+    def export_properties(self) -> Properties:
+        """For `atoms.get_properties`, which takes only the names that ASE knows."""
+        return Properties({name: own for name, own in self.results.items() if name in all_outputs})
+
+    def __getstate__(self) -> dict[str, Any]:
+        # jax would unpickle float64 arrays as float32.
+        return vars(self) | {"_params": None}
 
     def get_property(
         self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
@@ -119,8 +166,8 @@ class Calculator(ase_calculator.Calculator):
                 "The potential gave an energy or force that is not finite. Check the structure "
                 f"for atoms that are far too close{bonds}."
             )
-        if uncertainty is not None and uncertainty.max() > (self.max_uncertainty or math.inf):
-            raise _too_uncertain(atoms, uncertainty, self.max_uncertainty or math.inf)
+        if uncertainty is not None:
+            self._heed(atoms, uncertainty)
         energies += self._references[species]
         energy = float(energies.sum())
         self.results = {
@@ -136,14 +183,40 @@ class Calculator(ase_calculator.Calculator):
             self.results["force_uncertainty"] = uncertainty
         if atoms.cell.volume > 0:
             self.results["stress"] = strain_slopes.sum(axis=0) / atoms.cell.volume
-        elif "stress" in properties:
+            # Only on request, or ASE would write six more columns with every frame.
+            if "stresses" in properties:
+                self.results["stresses"] = strain_slopes / atoms.cell.volume
+        elif "stress" in properties or "stresses" in properties:
             raise ase_calculator.PropertyNotImplementedError(
                 "Stress needs a cell with a volume. Give the atoms three cell vectors."
             )
 
+    def _heed(self, atoms: Atoms, uncertainty: np.ndarray) -> None:
+        """Stop above the user's limit. Without one, warn above the potential's."""
+        assert self._estimator is not None
+        largest, limit = float(uncertainty.max()), self._estimator.limit
+        if self.max_uncertainty is not None:
+            if largest > self.max_uncertainty:
+                raise _too_uncertain(atoms, uncertainty, self.max_uncertainty)
+        elif largest > max(limit, 2 * self._warned_at):
+            warnings.warn(
+                f"{_worst_atom(atoms, uncertainty)}, above the potential's limit of {limit:.3g}. "
+                "The structure is unlike the training frames, so do not trust the results. To "
+                "stop at such a structure, set max_uncertainty.",
+                UncertaintyWarning,
+                stacklevel=2,
+            )
+            # After the warning, so that one which is turned into an error comes every time.
+            self._warned_at = largest
+
     def _predict(self, atoms: Atoms) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
         """The species, the results of `predict_atoms` by member, and perhaps the uncertainty."""
+        require_own_jax()
         potential, estimator = self.potential, self._estimator
+        if self._params is None:
+            prepare_runtime()
+            with precision(potential.dtype):
+                self._params = jax.device_put(potential.params)
         names = atoms.arrays.get(NAME_FIELD)
         require_beads(potential.topology, atoms.numbers, names, "The structure")
         species = species_of(atoms.numbers, potential.elements)
@@ -208,12 +281,16 @@ def _round_up(count: int) -> int:
     return step * math.ceil(count / step)
 
 
-def _too_uncertain(atoms: Atoms, uncertainty: np.ndarray, limit: float) -> UncertaintyError:
+def _worst_atom(atoms: Atoms, uncertainty: np.ndarray) -> str:
     worst = int(uncertainty.argmax())
+    name = atoms.arrays.get(NAME_FIELD, atoms.symbols)[worst]
+    return f"The force on atom {worst} ({name}) is uncertain by {uncertainty[worst]:.3g} eV/Å"
+
+
+def _too_uncertain(atoms: Atoms, uncertainty: np.ndarray, limit: float) -> UncertaintyError:
     error = UncertaintyError(
-        f"The force on atom {worst} ({atoms[worst].symbol}) is uncertain by "
-        f"{uncertainty[worst]:.3g} eV/Å, above max_uncertainty = {limit:g}. This error has the "
-        "structure as `.atoms`: label it and add it to the training frames."
+        f"{_worst_atom(atoms, uncertainty)}, above max_uncertainty = {limit:g}. This error has "
+        "the structure as `.atoms`: label it and add it to the training frames."
     )
     error.atoms = atoms.copy()
     error.atoms.arrays["force_uncertainty"] = uncertainty

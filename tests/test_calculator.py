@@ -1,6 +1,8 @@
 import copy
 import dataclasses
+import multiprocessing
 import pickle
+import warnings
 
 import ase.io
 import numpy as np
@@ -8,13 +10,17 @@ import pytest
 from ase import Atoms, units
 from ase.build import bulk
 from ase.calculators.calculator import PropertyNotImplementedError
+from ase.calculators.lj import LennardJones as AseLennardJones
 from ase.filters import FrechetCellFilter
 from ase.md.langevin import Langevin
 from ase.md.verlet import VelocityVerlet
 from ase.optimize import BFGS
 
 import potfit
+from potfit.calculator import UncertaintyWarning
 from potfit.models import LennardJones
+from potfit.uncertainty import uncertainty_limit
+from tests.export.potentials import need_module
 from tests.structures import skewed_crystal, untrained
 from tests.toy_models import Bumps, labelled, shaken
 
@@ -130,6 +136,7 @@ def calibrated():
     return potfit.calibrate(plain, *sets)
 
 
+@pytest.mark.filterwarnings("ignore:The force on atom")
 def test_uncertainty_changes_no_other_result_and_ase_can_still_write_them(calibrated, tmp_path):
     atoms = skewed_crystal()
     plain = potfit.Calculator(dataclasses.replace(calibrated, attachments={}))
@@ -172,3 +179,75 @@ def test_a_threshold_is_never_silently_without_effect(potential, calibrated):
     for limit in (0, np.nan):
         with pytest.raises(potfit.PotfitError, match="positive"):
             potfit.Calculator(calibrated, max_uncertainty=limit)
+
+
+def test_by_default_it_warns_above_the_stored_limit_but_not_at_every_step(calibrated):
+    calm, far = shaken(1, 0.03, 5)[0], skewed_crystal()
+    calculator = potfit.Calculator(calibrated)
+    with warnings.catch_warnings(action="error", category=UncertaintyWarning):
+        calculator.get_forces(calm)
+        potfit.Calculator(calibrated, max_uncertainty=np.inf).get_forces(far)
+    with pytest.warns(UncertaintyWarning, match="unlike the training frames") as caught:
+        for seed in range(5):
+            far.rattle(0.001, seed=seed)
+            uncertainty = calculator.get_property("force_uncertainty", far)
+            assert uncertainty.max() > uncertainty_limit(calibrated)
+    assert len(caught) == 1
+
+
+def test_settings_take_effect_or_are_refused(calibrated):
+    atoms = shaken(1, 0.06, 5)[0]
+    calculator = potfit.Calculator(calibrated)
+    single = calculator.get_forces(atoms)
+    assert calculator.set(dtype="Float64", max_uncertainty=None).keys() == {"dtype"}
+    double = potfit.Calculator(calibrated, dtype="float64").get_forces(atoms)
+    assert np.array_equal(calculator.get_forces(atoms), double) and (single != double).any()
+    calculator.set(max_uncertainty=1e-6)
+    with pytest.raises(potfit.UncertaintyError):
+        calculator.get_forces(atoms)
+    for settings in ({"max_uncertainity": 1}, {"dtype": "float16"}, {"max_uncertainty": -1}):
+        with pytest.raises(potfit.PotfitError, match=r"no setting|must be"):
+            calculator.set(**settings)
+
+
+def test_each_atoms_stress_is_that_of_ases_own_lennard_jones(potential):
+    atoms = bulk("Ar", "fcc", a=5.3, cubic=True)
+    atoms.rattle(0.1, seed=0)
+    atoms.calc = AseLennardJones(epsilon=0.0104, sigma=3.4, rc=8.0, smooth=True)
+    expected = atoms.get_stresses()
+    atoms.calc = potfit.Calculator(potential)
+    np.testing.assert_allclose(atoms.get_stress(), expected.sum(axis=0), atol=1e-8)
+    np.testing.assert_allclose(atoms.get_stresses(), expected, atol=1e-8)
+
+
+def test_i_pis_own_driver_runs_a_calibrated_potential(calibrated, tmp_path):
+    need_module("ipi")
+    atoms = shaken(1, 0.06, 5)[0]
+    atoms.center(vacuum=5)
+    ase.io.write(tmp_path / "start.xyz", atoms)
+    driver = need_module("ipi.pes._ase").ASEDriver(str(tmp_path / "start.xyz"))
+    atoms.calc = driver.ase_calculator = potfit.Calculator(calibrated)
+    forces = driver(atoms.cell.array.T / units.Bohr, atoms.positions / units.Bohr)[1]
+    np.testing.assert_allclose(forces * units.Ha / units.Bohr, atoms.get_forces(), atol=1e-4)
+    assert atoms.get_properties(["stresses"])["stresses"].shape == (len(atoms), 6)
+
+
+def test_a_copy_keeps_its_precision():
+    atoms, calculator = bulk("Ar", "fcc", a=5.3), potfit.Calculator(untrained(ARGON, "float64"))
+    energy = calculator.get_potential_energy(atoms)
+    for twin in (pickle.loads(pickle.dumps(calculator)), copy.deepcopy(calculator)):
+        twin.reset()
+        assert twin.get_potential_energy(atoms) == energy
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_pool_fails_at_once_with_the_remedy(potential):
+    atoms = bulk("Ar", "fcc", a=5.3)
+    atoms.calc = potfit.Calculator(potential)
+    atoms.get_forces()
+    atoms.rattle(seed=0)
+    with (
+        multiprocessing.get_context("fork").Pool(1) as pool,
+        pytest.raises(potfit.PotfitError, match="spawn"),
+    ):
+        pool.apply_async(Atoms.get_forces, [atoms]).get(timeout=60)

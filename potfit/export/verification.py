@@ -2,13 +2,14 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from ase import Atoms
 
-from potfit.calculator import Calculator
+from potfit.calculator import Calculator, UncertaintyWarning
 from potfit.data.elements import atomic_number
 from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
@@ -57,7 +58,7 @@ def verify(
     ranks: int = 1,
     lmp: str | os.PathLike[str] | None = None,
 ) -> Verification:
-    """Run an export on the frames that the potential carries. A mismatch is a `PotfitError`.
+    """Run an export on made-up structures. A mismatch is a `PotfitError`.
 
     Args:
         potential: The potential that was exported, or the path of its file.
@@ -81,7 +82,9 @@ def verify(
     elif record["code"] == "openmm":
         if record["tabulated"]:
             frames = [openmm_frame(frame, potential.cutoff) for frame in frames]
-        name, results = "OpenMM", openmm_results(folder, frames)
+        # Made-up frames are uncertain, which does not matter for a comparison.
+        with warnings.catch_warnings(action="ignore", category=UncertaintyWarning):
+            name, results = "OpenMM", openmm_results(folder, frames)
     else:
         name, results = "StableHLO", stablehlo_results(folder, frames)
 
@@ -100,7 +103,7 @@ def _compare(
     potential: Potential, frames: Sequence[Atoms], results: Sequence[Results]
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The largest differences and their limits."""
-    calculator = Calculator(potential, dtype="float64")
+    calculator = Calculator(dataclasses.replace(potential, attachments={}), dtype="float64")
     differences: dict[str, float] = {}
     limits = dict(_LIMITS)
     for frame, found in zip(frames, results, strict=True):

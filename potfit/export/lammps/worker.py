@@ -21,13 +21,14 @@ from potfit.graph import Graph
 from potfit.graph.edges import Edges
 from potfit.graph.table import Placement, tabulate
 from potfit.potential import Potential, load
-from potfit.runtime import QuickJit, precision
+from potfit.runtime import QuickJit, precision, prepare_runtime
 
 
 class RankEnergy:
     """The energies of the first atoms of a graph, and the slopes of their sum by all its edges."""
 
     def __init__(self, potential: Potential) -> None:
+        prepare_runtime()
         self._potential = potential
         self._shape_for = Calculator(potential)._shape_for
         self._references = np.array(list(potential.reference_energies.values()))
