@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import jax
@@ -72,7 +72,8 @@ class JaxMD:
         self.box, self.masses = self._array(cell.array.T), self._array(atoms.get_masses())
         self.params = jax.tree.map(self._array, potential.params)
         self.reference_energy = sum(map(potential.reference_energies.__getitem__, atoms.numbers))
-        self.displacement, self.shift = space.periodic_general(self.box, wrapped=all(self._pbc))
+        functions = space.periodic_general(self.box, wrapped=all(self._pbc))
+        self.displacement, self.shift = map(_at_full_precision, functions)
 
     def allocate(self, positions: Any = None, box: Any = None) -> NeighborList:
         """A neighbor list with room to spare, by default for the structure. It is not compiled."""
@@ -110,10 +111,10 @@ class JaxMD:
         neighbor = neighbor.update(positions, box)
         images = neighbor.unwrapped(positions)
         steps = images[neighbor.indices] - images[:, None] + neighbor.shifts
+        # As in jax-md's transform, slopes pass to the fractional steps unchanged.
+        fixed = jax.lax.stop_gradient(steps)
+        vectors = apply(box, fixed) + (steps - fixed)
         with jax.default_matmul_precision("highest"):
-            from potfit.export.jax_md_modules import space
-
-            vectors = space.transform(box, steps)
             graph = table_graph(
                 jnp.asarray(self._species), neighbor.indices, vectors, self._potential.cutoff
             )
@@ -158,6 +159,17 @@ class JaxMD:
         return jnp.asarray(values, self._dtype)
 
 
+def _at_full_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    """By default, a GPU rounds the factors of a matrix product to about three digits."""
+
+    @wraps(function)
+    def exact(*arguments: Any, **options: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments, **options)
+
+    return exact
+
+
 def _box_of(state: Any, extra: dict[str, Any], default: jax.Array) -> Any:
     from potfit.export.jax_md_modules import simulate
 
@@ -167,6 +179,7 @@ def _box_of(state: Any, extra: dict[str, Any], default: jax.Array) -> Any:
 
 
 @partial(jax.jit, static_argnums=0)
+@_at_full_precision
 def _advance(
     step: Callable[..., Any],
     state: Any,

@@ -144,3 +144,21 @@ print(simulate.nvt_langevin.__name__, space.free()[1](1.0, 2.0), "jax_md" in sys
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["nvt_langevin", "3.0", "False"], done.stderr
+
+
+def test_no_product_is_left_at_the_default_precision():
+    from potfit.export.jax_md_modules import simulate
+
+    md = to_jax_md(potential_of("local"), crystal())
+    neighbor = md.allocate()
+    start, step = simulate.npt_nose_hoover(md.energy, md.shift, 0.1, 0.0, 0.025)
+
+    def everything(positions, box):
+        state = start(jax.random.key(0), positions, box, mass=md.masses, neighbor=neighbor)
+        energy = jax.jit(lambda positions, box: md.energy(positions, neighbor, box=box))
+        slopes = jax.grad(energy, (0, 1))(positions, box)
+        return step(state, neighbor=neighbor), slopes, md.displacement(*positions[:2])
+
+    lines = jax.jit(everything).lower(md.positions, md.box).as_text().splitlines()
+    products = [line for line in lines if "dot_general" in line]
+    assert products and not [line for line in products if "[HIGHEST, HIGHEST]" not in line]
