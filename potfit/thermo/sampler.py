@@ -77,8 +77,9 @@ class Sampler:
 
         Args:
             watch: Called now and then with the share that is done. It may raise to end the run.
-            excuse: Called when a chain blows up, which then goes back with new momenta. Without
-                it, or if it raises, the run ends with the error.
+            excuse: Called when a chain blows up during equilibration, which then goes back with
+                new momenta. Without it, or if it raises, the run ends with the error. So it does
+                later, where going back would bias the frames against wherever the chain went.
         """
         chains, stop = self._renewed(chains, seed), threading.Event()
         atoms, count = len(self.system.masses), len(chains.cell)
@@ -159,14 +160,14 @@ class _Group:
         self._advance(step + 1, 0.0, False)
         self.step = step
 
-    def _reach(self, last: int, adapt: bool) -> None:
+    def _reach(self, last: int, equilibrating: bool) -> None:
         """Step on to `last`. A chain that blows up goes back to where this began, if excused."""
         first, before = self.step, self._chains
         while True:
             try:
-                return self._advance(last, self._sampler.state.timestep * units.fs, adapt)
+                return self._advance(last, self._sampler.state.timestep * units.fs, equilibrating)
             except BlowUpError as error:
-                if self._excuse is None:
+                if self._excuse is None or not equilibrating:
                     raise
                 self._excuse(error)
             momenta = self._sampler.thermal_momenta(len(self._own), self._random)

@@ -35,8 +35,9 @@ def simulate(
 ) -> Dataset:
     """Sample a state. The frames come chain after chain, with energies and the field "chain".
 
-    A chain that blows up goes back by up to 200 steps and takes new velocities, with a warning.
-    The frames' field "rollbacks" counts those times, and more than five are an error.
+    A chain that blows up during equilibration goes back by up to 200 steps and takes new
+    velocities, with a warning. The frames' field "rollbacks" counts those times, and more than
+    five are an error. So is any blow-up after equilibration.
 
     Args:
         potential: A potential of beads or of atoms, or the path of its file.

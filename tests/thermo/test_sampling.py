@@ -96,14 +96,20 @@ def pitted(edge):
     return dataclasses.replace(systems.argon(), model=Pitted((18,), 7.0, edge=edge))
 
 
-def test_a_chain_that_blows_up_is_rolled_back_and_says_so(capsys):
-    state = thermo.State(Atoms("Ar2", [[0, 0, 0], [2, 0, 0]]), TEMPERATURE, friction=20)
-    frames = thermo.simulate(pitted(2.56), state)
+def test_a_chain_is_rolled_back_only_before_its_first_frame(capsys):
+    def state(**settings):
+        return thermo.State(Atoms("Ar2", [[0, 0, 0], [2, 0, 0]]), TEMPERATURE, **settings)
+
+    early = state(friction=20, equilibration=3000, frames=32, interval=1)
+    frames = thermo.simulate(pitted(2.56), early)
     rollbacks = frames.frame_fields["rollbacks"][0]
     assert rollbacks and "".join(capsys.readouterr()).count("was rolled back") == rollbacks
     assert np.isfinite(frames.energies).all()
+    late = state(friction=20, equilibration=0, frames=3200)
+    with pytest.raises(PotfitError, match=r"blew up in step [\d,]+\. Shorten"):
+        thermo.simulate(pitted(2.56), late, verbose=False)
     with pytest.raises(PotfitError, match=r"blew up in step .* after 5 rollbacks\. Shorten"):
-        thermo.simulate(pitted(2.1), state, verbose=False)
+        thermo.simulate(pitted(2.1), early, verbose=False)
 
 
 def test_distributions_are_those_of_ases_neighbor_list():
