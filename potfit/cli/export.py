@@ -56,18 +56,18 @@ def export(
     if not verify and (ranks != 1 or lmp):
         raise PotfitError("--ranks and --lmp say how to verify. Add --verify.")
 
-    loaded = potfit.load(potential)
     if code == "lammps":
         words = [*(elements or ()), *(further or ())]
         symbols = " ".join(words).replace(",", " ").split() if words else None
-        potfit.export.to_lammps(loaded, out, elements=symbols)
+        potfit.export.to_lammps(potential, out, elements=symbols)
         print(f"Wrote {out}, for the atom types {_atom_types(out)}.")
     else:
-        (potfit.export.to_openmm if code == "openmm" else potfit.export.to_stablehlo)(loaded, out)
+        write = potfit.export.to_openmm if code == "openmm" else potfit.export.to_stablehlo
+        write(potential, out)
         print(f"Wrote {out}.")
     print(_NEXT_STEPS[code], flush=True)
     if verify:
-        print(f"\n{potfit.export.verify(loaded, out, ranks=ranks, lmp=lmp)}\nThey match.")
+        print(f"\n{potfit.export.verify(potential, out, ranks=ranks, lmp=lmp)}\nThey match.")
 
 
 def _atom_types(out: Path) -> str:

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import potfit
-from potfit.data.atomic_write import atomic_path
+from potfit.data.atomic_write import atomic_path, remove_leftovers
+from potfit.data.destinations import check_destination
 from potfit.exceptions import PotfitError
+from potfit.export.frames import without_frames
 from potfit.models.description import describe, rebuild
 from potfit.potential import Potential
 
@@ -21,42 +23,60 @@ POTENTIAL = "exported.h5"
 
 
 def write_folder(
-    out: str | os.PathLike[str], code: str, files: Mapping[str, str | bytes], **facts: Any
+    out: str | os.PathLike[str],
+    code: str,
+    files: Mapping[str, str | bytes],
+    source: Potential | str | os.PathLike[str],
+    **facts: Any,
 ) -> Path:
-    """Write the files of an export for `code`, and a record that holds `facts`.
+    """Write the files of an export of `source` for `code`, and a record that holds `facts`.
 
-    Only files that an earlier export wrote, and that nobody has changed since, are replaced.
+    Only files that an earlier export wrote, and that nobody has changed since, are replaced. They
+    all go before the first new one comes, so that a kill can leave a part of either export, which
+    does not run, but never a mix.
     """
-    folder = Path(out).expanduser()
-    if folder.exists() and not folder.is_dir():
+    folder = Path(os.path.expanduser(out))  # noqa: PTH111 (Path raises on an unknown user)
+    if os.path.isfile(folder):  # noqa: PTH113 (Path raises on a name that is too long)
         raise PotfitError(f"{folder} is a file. Give a folder for the export.")
     contents = {
         name: content.encode() if isinstance(content, str) else content
         for name, content in files.items()
     }
-    fresh: dict[str, Any] = {"code": code, "files": {}}
-    earlier = read_record(folder) if (folder / RECORD).exists() else fresh
+    digests = {name: _digest(content) for name, content in contents.items()}
+    earlier = _replaceable_files(folder, code, digests, source)
+    record = {"written_by": f"potfit {potfit.__version__}", "code": code, **facts, "files": digests}
+    remove_leftovers(folder, [RECORD, *contents])
+    # All is on disk before anything goes. The stack puts the record in place first, so that each
+    # file that is there at any moment is known to the record that is there.
+    with contextlib.ExitStack() as stack:
+        for name, content in {**contents, RECORD: json.dumps(record, indent=2).encode()}.items():
+            stack.enter_context(atomic_path(folder / name)).write_bytes(content)
+        for path in earlier:
+            path.unlink(missing_ok=True)
+    return folder
+
+
+def _replaceable_files(
+    folder: Path, code: str, digests: Mapping[str, str], source: Potential | str | os.PathLike[str]
+) -> list[Path]:
+    """Those of the earlier export. Raises if writing files with these digests would lose any."""
+    record = check_destination(folder / RECORD, is_own=lambda _: True)
+    earlier: dict[str, Any] = (
+        read_record(folder) if record.exists() else {"code": code, "files": {}}
+    )
     if earlier["code"] != code:
         raise PotfitError(f"{folder} holds an export for {earlier['code']}. Choose another folder.")
-    digests = {name: _digest(content) for name, content in contents.items()}
-    for name, digest in digests.items():
-        path = folder / name
-        if path.exists() and _file_digest(path) not in (digest, earlier["files"].get(name)):
-            raise PotfitError(
-                f"{path} has been changed, or is not from an export, and would be lost. Move it, "
-                "or choose another folder."
-            )
-    record = {
-        "written_by": f"potfit {potfit.__version__}",
-        "code": code,
-        **facts,
-        "files": earlier["files"] | digests,
-    }
-    # Every file is on disk before the first takes its place, and the record comes last.
-    with contextlib.ExitStack() as stack:
-        for name, content in {RECORD: json.dumps(record, indent=2).encode(), **contents}.items():
-            stack.enter_context(atomic_path(folder / name)).write_bytes(content)
-    return folder
+
+    def is_own(path: Path) -> bool:
+        known = digests.get(path.name), earlier["files"].get(path.name)
+        return not path.is_symlink() and _file_digest(path) in known
+
+    own = [folder / name for name in earlier["files"] if Path(name).name == name]
+    own = list(filter(is_own, own))
+    inputs = [] if isinstance(source, Potential) else [source]
+    for path in [*(folder / name for name in digests), *own]:
+        check_destination(path, *inputs, is_own=is_own)
+    return own
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -82,7 +102,7 @@ def potential_bytes(potential: Potential, advice: str) -> bytes:
             f"The potential has a model of your own, whose code no export can hold. {advice}"
         ) from error
     with tempfile.TemporaryDirectory() as scratch:
-        potential.save(Path(scratch, POTENTIAL))
+        without_frames(potential).save(Path(scratch, POTENTIAL))
         return Path(scratch, POTENTIAL).read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""The few structures that a potential carries, on which its exports are verified."""
+"""The made-up structures on which exports are verified. Training frames may be private."""
 
 import math
 from collections.abc import Collection
@@ -7,87 +7,79 @@ import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
 
-from potfit.data import Dataset
 from potfit.exceptions import PotfitError
+from potfit.export.molecule import made_up_molecules
+from potfit.models.beads import BeadModel
+from potfit.models.bonded import Bonded
+from potfit.models.repulsion import Repulsion
 from potfit.potential import Potential
 
-_FRAMES = 3
-# Smaller frames are often too symmetric to show a fault, and larger ones are slow to verify.
-_FEWEST_ATOMS, _MOST_ATOMS = 8, 256
+# Atoms touch at this share of their covalent radii, and beads at this share of their wall's range.
+_CONTACT = 0.9
 
 
-def with_frames(potential: Potential, data: Dataset) -> Potential:
-    """A copy that carries a few small frames of `data`, which hold all its elements between them.
-
-    Only their geometry is kept.
-    """
-    if not len(data):
-        return potential
-    frames = data[_choose(data)]
-    names = ("offsets", "numbers", "positions", "cells", "pbc")
-    return potential._attach("frames", {name: getattr(frames, name) for name in names})
-
-
-def _choose(data: Dataset) -> list[int]:
-    sizes = data.atom_counts
-    awkwardness = np.maximum(np.maximum(_FEWEST_ATOMS / sizes, sizes / _MOST_ATOMS), 1)
-    holds = data.compositions() > 0
-    ranking = np.lexsort((sizes, -holds.sum(axis=1), awkwardness))
-    periodic = np.asarray(data.pbc.all(axis=1))
-    chosen: list[int] = []
-    for wanted in (periodic, *holds.T, ~periodic):
-        if wanted.any() and not wanted[chosen].any():
-            chosen.append(int(ranking[wanted[ranking].argmax()]))
-    # Neighbors in a trajectory are alike, so the rest are spread over the set.
-    spare = np.setdiff1d(np.flatnonzero(awkwardness == 1), chosen)
-    count = min(_FRAMES - len(chosen), len(spare))
-    return chosen + [int(spare[len(spare) * (index + 1) // count - 1]) for index in range(count)]
+def without_frames(potential: Potential) -> Potential:
+    """A copy without the training geometries that the first release stored in a potential."""
+    return potential._attach("frames", {})
 
 
 def trial_frames(potential: Potential, elements: Collection[int] | None = None) -> list[Atoms]:
     """Periodic structures that hold all of `elements` and no others, in cells that MD codes take.
 
-    They are the stored frames, slightly shaken, and a made-up one if those leave an element out.
+    The first is the calmest, and serves as the example.
     """
-    wanted = set(potential.elements if elements is None else elements)
-    frames = [frame for frame in _stored(potential) if wanted.issuperset(frame.numbers.tolist())]
-    if not frames and potential.topology and potential.topology.bonds:
-        raise PotfitError(
-            "The potential has bonds, but carries no structure with them. Make it with "
-            "thermo.make_priors, and export it for all of its beads."
+    wanted = sorted(set(potential.elements if elements is None else elements))
+    contacts, cutoff = _contacts(potential, wanted), potential.cutoff
+    if potential.topology is None or not potential.topology.bonds:
+        frames = _grids(wanted, contacts, cutoff)
+    else:
+        model = potential.model
+        terms = zip(model.terms, potential.params, strict=True) if type(model) is BeadModel else ()
+        bonded = next((term for term in terms if isinstance(term[0], Bonded)), None)
+        if bonded is None or len(wanted) < len(potential.elements):
+            raise PotfitError(
+                "A potential with bonds must come from thermo.make_priors, and be exported for "
+                "all of its beads."
+            )
+        frames = [made_up_molecules(*bonded, contacts.max())]
+        # Terms at their minima have no forces to compare.
+        frames[0].rattle(0.03, seed=0)
+    return [in_standard_cell(frame, cutoff) for frame in frames]
+
+
+def _contacts(potential: Potential, elements: list[int]) -> np.ndarray:
+    """(elements, elements) Å, at which two atoms or beads interact strongly."""
+    radii = covalent_radii[elements]
+    ranges = radii[:, None] + radii
+    if potential.topology is not None:
+        walls = [own for own in getattr(potential.model, "terms", ()) if type(own) is Repulsion]
+        species = [potential.elements.index(number) for number in elements]
+        ranges[:] = (
+            np.array(walls[0].ranges)[species][:, species] if walls else potential.cutoff / 2
         )
-    if wanted.difference(*(frame.numbers.tolist() for frame in frames)):
-        frames.append(_made_up(sorted(wanted), potential.cutoff))
-    for seed, frame in enumerate(frames):
-        # A perfect crystal has no forces to compare.
-        frame.rattle(0.01, seed=seed)
-    return [in_standard_cell(frame, potential.cutoff) for frame in frames]
+    return _CONTACT * np.minimum(ranges, potential.cutoff)
 
 
-def _stored(potential: Potential) -> list[Atoms]:
-    arrays = potential._attached("frames")
-    if not arrays:
-        return []
-    numbers, positions = (
-        np.split(arrays[name], arrays["offsets"][1:-1]) for name in ("numbers", "positions")
-    )
-    return [
-        Atoms(own, places, cell=cell, pbc=pbc)
-        for own, places, cell, pbc in zip(
-            numbers, positions, arrays["cells"], arrays["pbc"], strict=True
-        )
-    ]
+def _grids(elements: list[int], contacts: np.ndarray, cutoff: float) -> list[Atoms]:
+    """A loose, skewed grid on which each atom has neighbors, and the same with pairs in contact.
 
-
-def _made_up(elements: list[int], cutoff: float) -> Atoms:
-    """A skewed grid on which each atom has neighbors, but none in its core."""
+    A dense grid of just any elements would be so far from training that the energies of a
+    polynomial model would drown the comparison in rounding.
+    """
     side = max(2, math.ceil(len(elements) ** (1 / 3)))
-    spacing = np.clip(2 * covalent_radii[elements].max(), 0.6 * cutoff, 0.85 * cutoff)
+    shape, count = (side, side, 2 * side), 2 * side**3
+    spacing = np.clip(contacts.max() / _CONTACT, 0.6 * cutoff, 0.85 * cutoff)
     random = np.random.default_rng(0)
-    grid = np.indices((side,) * 3).reshape(3, -1).T + random.uniform(-0.04, 0.04, (side**3, 3))
+    grid = np.indices(shape).reshape(3, -1).T + random.uniform(-0.04, 0.04, (count, 3))
     steps = spacing * np.array([[1, 0, 0], [0.2, 1, 0], [-0.1, 0.15, 1]])
-    numbers = random.permutation(np.resize(elements, side**3))
-    return Atoms(numbers, grid @ steps, cell=side * steps, pbc=True)
+    species = random.permutation(np.arange(count) % len(elements))
+    cell = np.array(shape)[:, None] * steps
+    loose = Atoms(np.take(elements, species), grid @ steps, cell=cell, pbc=True)
+
+    paired, vectors = loose.copy(), loose.positions[1::2] - loose.positions[::2]
+    vectors *= (contacts[species[::2], species[1::2]] / np.linalg.norm(vectors, axis=1))[:, None]
+    paired.positions[1::2] = paired.positions[::2] + vectors
+    return [loose, paired]
 
 
 def in_standard_cell(atoms: Atoms, cutoff: float) -> Atoms:

@@ -13,7 +13,7 @@ from potfit.calculator import Calculator
 from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, potential_bytes, read_record, write_folder
 from potfit.export.force_field import ANGSTROM, ELECTRONVOLT, force_field_text
-from potfit.export.frames import in_standard_cell, trial_frames
+from potfit.export.frames import in_standard_cell, trial_frames, without_frames
 from potfit.export.results import Results
 from potfit.graph.edges import species_of, unknown_element
 from potfit.models.beads import refuse_beads
@@ -90,7 +90,7 @@ class Computation:
     """What a `PythonForce` calls. OpenMM pickles it under this name when it saves a system."""
 
     def __init__(self, potential: Potential, numbers: np.ndarray, periodic: bool) -> None:
-        self._arguments = potential, numbers, periodic
+        self._arguments = without_frames(potential), numbers, periodic
         self._atoms = Atoms(numbers, pbc=periodic, calculator=Calculator(potential))
 
     def __call__(self, state: Any) -> tuple[float, np.ndarray]:
@@ -113,7 +113,7 @@ def to_openmm(potential: Potential | str | os.PathLike[str], out: str | os.PathL
     A pair model becomes `forcefield.xml`, which needs no potfit. Any other is copied, for
     `add_to_openmm`.
     """
-    potential = as_potential(potential)
+    source, potential = potential, as_potential(potential)
     refuse_beads(potential.model, "The route to OpenMM", "It runs in LAMMPS, ASE and jax-md.")
     terms = plain_terms(potential.model, potential.params)
     tabulated = all(is_pair_term(model) for model, _ in terms)
@@ -137,7 +137,7 @@ def to_openmm(potential: Potential | str | os.PathLike[str], out: str | os.PathL
     files["example.py"] = _EXAMPLE.format(imports=imports, system=system)
     files["example.pdb"] = _pdb_text(frame)
     symbols = [chemical_symbols[number] for number in potential.elements]
-    return write_folder(out, "openmm", files, elements=symbols, tabulated=tabulated)
+    return write_folder(out, "openmm", files, source, elements=symbols, tabulated=tabulated)
 
 
 def openmm_frame(atoms: Atoms, cutoff: float) -> Atoms:

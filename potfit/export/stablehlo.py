@@ -40,7 +40,7 @@ def to_stablehlo(
 
     Its `export.json` describes the arguments and results.
     """
-    potential = as_potential(potential)
+    source, potential = potential, as_potential(potential)
     refuse_beads(potential.model, "The route to StableHLO", "It runs in LAMMPS, ASE and jax-md.")
     lookup = species_of(np.arange(len(chemical_symbols)), potential.elements)
 
@@ -81,6 +81,7 @@ def to_stablehlo(
         out,
         "stablehlo",
         {_PROGRAM: content, "potential.mlir": text},
+        source,
         elements=symbols,
         reference_energies=dict(zip(symbols, potential.reference_energies.values(), strict=True)),
         cutoff=potential.cutoff,

@@ -92,7 +92,7 @@ class Journal:
         self._write()
         place = ""
         if self._folder is not None:
-            potential.save(self._folder.potential)
+            self._folder.save_potential(potential, self._folder.potential)
             place = f" The potential is in {self._folder.name / 'potential.h5'}."
         self._table.say(f"\nFinished after {duration(self._table.seconds())}.{place}")
 

@@ -9,6 +9,7 @@ import optax
 
 from potfit.data import read
 from potfit.data.hints import suggest
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.thermo.checks import require_positive, require_whole
 from potfit.train.extensions import Extensions
@@ -32,6 +33,7 @@ class Options:
     verbose: bool = True
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "optimizer", as_listed(self.optimizer, ("newton", "adam")))
         require_whole(1, updates=self.updates, force_steps=self.force_steps)
         require_whole(0, seed=self.seed)
         require_positive(

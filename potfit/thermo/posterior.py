@@ -10,8 +10,9 @@ import numpy as np
 from potfit.analysis.calibration import calibrate, split_for_calibration
 from potfit.analysis.evaluation import evaluate
 from potfit.data import Dataset, read
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
-from potfit.export.frames import with_frames
+from potfit.limits import MOST_MEMBERS, require_within
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
@@ -67,6 +68,8 @@ def sample_posterior(
     require_positive(
         step_size=step_size, prior_width=prior_width, checkpoint_interval=checkpoint_interval
     )
+    require_within(members, MOST_MEMBERS, "members", "Keep fewer.")
+    sampler = as_listed(sampler, ("sgld", "sghmc"))
     if sampler not in ("sgld", "sghmc"):
         raise PotfitError(f'sampler must be "sgld" or "sghmc", not {sampler!r}.')
     prepare_runtime()
@@ -94,7 +97,6 @@ def sample_posterior(
         metadata = {"method": "sample_posterior", "options": journal.settings}
         model, references = Ensemble(potential.model, members), potential.reference_energies
         ensemble = Potential(model, params, references, potential.dtype, metadata)
-        ensemble = with_frames(ensemble, data)
         if data.label_counts()["forces"]:
             ensemble = calibrate(ensemble, data, valid)
         journal.finish(ensemble)

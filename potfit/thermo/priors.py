@@ -13,7 +13,6 @@ from ase import units
 from potfit.data import Dataset, read
 from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
-from potfit.export.frames import with_frames
 from potfit.graph.batch import Loader
 from potfit.models import Model
 from potfit.models.beads import BeadModel
@@ -82,7 +81,7 @@ def make_priors(
     if not terms:
         raise PotfitError("There are neither bonds nor a wall. Give repulsion a range in Å.")
     model = BeadModel(topology, tuple(terms))
-    return with_frames(Potential(model, _starting_params(model, 0, "float32")), data)
+    return Potential(model, _starting_params(model, 0, "float32"))
 
 
 def add_model(priors: Potential | str | os.PathLike[str], model: Model, seed: int = 0) -> Potential:

@@ -32,7 +32,7 @@ class Table(Progress):
 
     def clear(self) -> None:
         if self._live_width:
-            print("\r" + " " * self._live_width + "\r", end="", flush=True)
+            self.show("\r" + " " * self._live_width + "\r", end="")
             self._live_width = 0
 
     def row(self, row: Mapping[str, float], steps: int, columns: Sequence[str]) -> None:

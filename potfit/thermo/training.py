@@ -9,7 +9,6 @@ import numpy as np
 from potfit.data import Dataset
 from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
-from potfit.export.frames import with_frames
 from potfit.potential import Potential
 from potfit.runtime import release_freed_memory
 from potfit.thermo.force_matching import ForceMatcher
@@ -216,7 +215,6 @@ class Training:
         metadata = {"method": self._objective.name, "options": self._journal.settings}
         params = self._space.params(state.point.vector)
         potential = Potential(start.model, params, start.reference_energies, start.dtype, metadata)
-        potential = with_frames(potential, frames[0])
         self._journal.note(state.progress(), state.arrays())
         self._journal.finish(potential)
         return Result(potential, list(state.history), found.averages, frames)

@@ -12,7 +12,6 @@ import pytest
 from ase import Atoms
 
 import potfit
-from potfit.export.frames import with_frames
 from potfit.models import ACE, EAM, ZBL, Equivariant, LennardJones, Morse, PairSpline, Sum
 from potfit.models.ensemble import Ensemble
 from potfit.runtime import precision
@@ -51,8 +50,7 @@ def potential_of(name):
     spread = {"local": 0.7, "equivariant": 1.0, "eam_and_network": 0.4}.get(name, 0.05)
     params = jax.tree.map(lambda leaf: leaf + spread * random.normal(size=leaf.shape), start)
     dtype = "float32" if name == "local" else "float64"
-    potential = potfit.Potential(model, params, REFERENCES, dtype)
-    return with_frames(potential, potfit.read([crystal()]))
+    return potfit.Potential(model, params, REFERENCES, dtype)
 
 
 def crystal(repeats=(2, 1, 1)):

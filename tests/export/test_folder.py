@@ -1,22 +1,38 @@
 """What an export writes and refuses, and the frames that it is verified on."""
 
 import dataclasses
+import itertools
+import os
+import pickle
+from pathlib import Path
 
+import h5py
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from ase import Atoms
+from ase.data import covalent_radii
 from ase.neighborlist import neighbor_list
 from hypothesis import given
 from hypothesis import strategies as st
 
 import potfit
+from potfit import thermo
 from potfit.export import to_lammps, to_openmm
-from potfit.export.frames import in_standard_cell, trial_frames, with_frames
+from potfit.export.folder import write_folder
+from potfit.export.frames import in_standard_cell, trial_frames
+from potfit.export.openmm import Computation
 from potfit.models import ZBL
+from potfit.models.beads import BeadModel
+from potfit.models.bonded import Bonded
 from potfit.models.pairwise import Pairwise
+from potfit.models.repulsion import Repulsion
+from potfit.models.topology import partners_within
 from tests.export.potentials import potential_of
-from tests.structures import cluster, mixed_frames
+from tests.thermo.systems import chain_priors
+
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def test_only_unchanged_files_of_an_export_are_replaced(tmp_path):
@@ -27,13 +43,60 @@ def test_only_unchanged_files_of_an_export_are_replaced(tmp_path):
 
     (tmp_path / "example.in").write_text("my run")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(potfit.PotfitError, match=r"example\.in has been changed"):
+    with pytest.raises(potfit.PotfitError, match=r"example\.in: exists already"):
         to_lammps(potential_of("local"), tmp_path)
     with pytest.raises(potfit.PotfitError, match="holds an export for lammps"):
         to_openmm(potential_of("local"), tmp_path)
     with pytest.raises(potfit.PotfitError, match="is a file"):
         to_lammps(potential_of("local"), tmp_path / "notes.txt")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name[0] != "."}
+
+
+def test_the_potential_that_is_exported_and_links_are_never_replaced(tmp_path):
+    folder = to_lammps(potential_of("local"), tmp_path / "out")
+    with pytest.raises(potfit.PotfitError, match=r"exported\.h5: is one of the inputs"):
+        to_lammps(folder / "exported.h5", folder, elements="O C")
+    before = contents(folder)
+    other = to_lammps(potential_of("local"), tmp_path / "other")
+    (other / "exported.h5").unlink()
+    (other / "exported.h5").symlink_to(folder / "exported.h5")
+    with pytest.raises(potfit.PotfitError, match="exists already"):
+        to_lammps(potential_of("equivariant"), other)
+    with pytest.raises(potfit.PotfitError, match="name too long"):
+        to_lammps(potential_of("local"), tmp_path / ("x" * 300))
+    assert contents(folder) == before
+
+
+def test_an_export_that_is_cut_short_at_any_point_leaves_no_mix(tmp_path, monkeypatch):
+    def export(version, folder):
+        files = {name: f"{name} {version}" for name in ("first", "second", f"only_{version}")}
+        return write_folder(folder, "lammps", files, "potential.h5", version=version)
+
+    wholes = [contents(export(version, tmp_path / version)) for version in ("old", "new")]
+    moments = []
+
+    def watched(change):
+        def call(*arguments, **options):
+            change(*arguments, **options)
+            moments.append(contents(tmp_path / "old"))
+
+        return call
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        export("new", tmp_path / "old")
+    assert len(moments) >= 7 and moments[-1] == wholes[1]
+    for index, moment in enumerate(moments):
+        assert any(moment.items() <= whole.items() for whole in wholes)
+        (folder := tmp_path / str(index)).mkdir()
+        for name, content in moment.items():
+            (folder / name).write_bytes(content)
+        assert contents(export("new", folder)) == wholes[1]
 
 
 @pytest.mark.parametrize("elements", [["C", "Cu"], ["C", "O\nshell ls"], []])
@@ -67,23 +130,53 @@ def test_what_lammps_cannot_run_is_refused(tmp_path):
         to_lammps(potfit.Potential(Kinked(), {}), tmp_path)
 
 
-def test_the_stored_frames_are_few_hold_every_element_and_survive_saving(tmp_path):
-    rare = cluster(3)
-    rare.numbers[0] = 1
-    data = potfit.read([*mixed_frames(40), rare])
-    with_frames(potfit.Potential(ZBL((1, 6, 8)), {}), data).save(tmp_path / "potential.h5")
-    frames = trial_frames(potfit.load(tmp_path / "potential.h5"))
-    assert len(frames) == 3 and rare.get_chemical_formula() in [
-        frame.get_chemical_formula() for frame in frames
-    ]
+def test_the_training_geometries_of_a_released_potential_are_not_exported(tmp_path):
+    with h5py.File(STORED / "fast_models_1.h5") as file:
+        private = file["attachments/frames/positions"][...]
+    released = dataclasses.replace(potential_of("local"), attachments={"frames/positions": private})
+    for export in (to_lammps, to_openmm):
+        written = contents(export(released, tmp_path / export.__name__))
+        assert not potfit.load(tmp_path / export.__name__ / "exported.h5").attachments
+        assert written == contents(export(potential_of("local"), tmp_path / export.__name__))
+    assert private.tobytes() not in pickle.dumps(Computation(released, [6], False))
+
+
+def test_priors_keep_no_geometry():
+    assert not chain_priors().attachments
 
 
 @given(st.sets(st.integers(1, 94), min_size=1, max_size=12))
-def test_without_frames_one_is_made_up_in_which_all_atoms_interact(elements):
-    (frame,) = trial_frames(potfit.Potential(ZBL(tuple(elements), 4.0), {}))
-    centers, distances = neighbor_list("id", frame, 4.0)
-    assert set(frame.numbers) == elements
-    assert len(set(centers)) == len(frame) and distances.min() > 2
+def test_in_the_made_up_frames_all_atoms_interact_and_none_overlap(elements):
+    loose, paired = trial_frames(potfit.Potential(ZBL(tuple(elements), 4.0), {}))
+    centers, distances = neighbor_list("id", loose, 4.0)
+    assert set(loose.numbers) == set(paired.numbers) == elements
+    assert len(set(centers)) == len(loose) and distances.min() > 2
+    bonds = np.minimum(covalent_radii[paired.numbers].reshape(-1, 2).sum(axis=1), 4.0)
+    found = [paired.get_distance(atom, atom + 1, mic=True) for atom in range(0, len(paired), 2)]
+    np.testing.assert_allclose(found, 0.9 * bonds)
+
+
+@pytest.mark.parametrize(
+    "bonds",
+    [
+        [(0, 1), (2, 3)],
+        list(itertools.pairwise([*range(6), 0])),
+        [*itertools.pairwise([*range(5), 0]), (0, 5), (5, 6), (5, 7)],
+        list(itertools.pairwise(range(300))),
+    ],
+    ids=["apart", "ring", "branches", "polymer"],
+)
+def test_made_up_molecules_have_their_bonds_and_touch_each_other(bonds):
+    topology = thermo.Topology(["A"] * (np.max(bonds) + 1), 14.0, bonds, dihedrals=())
+    bonded = Bonded(topology, 2.5, ((1.5, 10.0),), ((1.9, 3.0),) * bool(topology.angles))
+    model = BeadModel(topology, (bonded, Repulsion(topology.elements, 3.5, ((3.5,),), 0.025)))
+    (frame,) = trial_frames(potfit.Potential(model, model.init(jax.random.key(0))))
+    lengths = [frame.get_distance(*bond, mic=True) for bond in bonds]
+    np.testing.assert_allclose(lengths, 1.5, atol=0.2)
+    one, other, distances = neighbor_list("ijd", frame, 3.5)
+    size = len(topology.names)
+    apart = (partners_within(topology, 2)[one % size] != (other - one + one % size)[:, None]).all(1)
+    assert 2.5 < distances[apart].min() < 3.4
 
 
 @given(st.integers(0, 10**6), st.tuples(*[st.booleans()] * 3))

@@ -47,7 +47,7 @@ write_dump all custom {name}.last id fx fy fz modify sort id format float %.15g
 
 
 def point(folder, name, atoms, order, units="metal"):
-    ase.io.write(folder / f"{name}.data", atoms, format="lammps-data", specorder=order)
+    ase.io.write(folder / f"{name}.data", atoms, format="lammps-data", specorder=order, masses=True)
     return POINT.format(folder=folder, name=name, units=units)
 
 
@@ -123,7 +123,7 @@ def setup(before="", after="", unit_style="metal", data="example.data"):
 
 def write_bonded(folder):
     atoms = crystal((4, 1, 1))
-    ase.io.write(folder / "plain.data", atoms, format="lammps-data", atom_style="full")
+    ase.io.write(folder / "plain.data", atoms, format="lammps-data", atom_style="full", masses=True)
     text = (folder / "plain.data").read_text()
     text = re.sub(r"(\d+ atom types)", r"\1\n1 bonds\n1 bond types", text)
     (folder / "bonded.data").write_text(text + "\nBonds\n\n1 1 1 2\n")

@@ -7,10 +7,9 @@ from ase import Atoms
 
 import potfit
 from potfit.export.lammps import molecules
-from potfit.models.topology import Topology, mass_of, name_of
-
-# A mass within this many daltons of an element's is taken for that element's.
-_SAME_MASS = 0.05
+from potfit.export.lammps.checks import MASS, listing
+from potfit.export.lammps.route import Route
+from potfit.models.topology import Topology, mass_of
 
 EXAMPLE = """\
 # A short run. From this folder: lmp -in example.in
@@ -28,63 +27,21 @@ run 100
 """
 
 
-def potential_script(types: Sequence[int], commands: Sequence[str], beads: Topology | None) -> str:
-    """potential.in, for the atomic numbers of the atom types and a route's commands."""
+def potential_script(types: Sequence[int], route: Route, beads: Topology | None) -> str:
+    """potential.in, for the atomic numbers of the atom types."""
     lines = [
         f"# Written by potfit {potfit.__version__}. Include it after read_data, from this folder,",
-        f"# in metal units. The atom types are {_listing(types, beads)}.",
+        f"# in metal units. The atom types are {listing(types, beads)}.",
         "include checks.in",
         "",
         *molecules.special_bonds(beads),
         "",
-        *commands,
-        "",
-        "# Set the masses of isotopes after this file.",
-        *(f"mass {index} {mass_of(number, beads)}" for index, number in enumerate(types, 1)),
+        *route.commands(),
     ]
+    if any(style.name == "eam/fs" for style in route.styles):
+        lines += ["", "# eam/fs has replaced the masses with those in its file."]
+        lines += [f"mass {index} ${{{MASS.format(index)}}}" for index in range(1, len(types) + 1)]
     return "\n".join(lines) + "\n"
-
-
-def checks_script(types: Sequence[int], elements: Sequence[int], beads: Topology | None) -> str:
-    """checks.in, which stops if the atom types are not `types`, as far as that shows."""
-    mend = (
-        f"The potential was exported for {_listing(types, beads)}. Export it again with --elements."
-    )
-    lines = [
-        "# Stops unless the atom types are those of potential.in, by their number and masses.",
-        *_stop_if(
-            f"extract_setting(ntypes)!={len(types)}", f"the number of atom types differs. {mend}"
-        ),
-    ]
-    for index, number in enumerate(types, 1):
-        lines += ["", f"group potfit_type type {index}"]
-        for other in elements:
-            if abs(mass_of(other, beads) - mass_of(number, beads)) > 2 * _SAME_MASS:
-                fault = f"atom type {index} has the mass of {name_of(other, beads)}. {mend}"
-                lines += _stop_if(_has_mass(mass_of(other, beads), _SAME_MASS), fault)
-        # A mass that was never set reads as next to nothing.
-        changed = f"({_has_mass(150.5, 150)})&&!({_has_mass(mass_of(number, beads), _SAME_MASS)})"
-        warning = f"atom type {index} gets the mass of {name_of(number, beads)} instead of its own"
-        lines += [
-            f'if "$({changed})" then &',
-            f"""  "print 'WARNING: potfit: {warning}.'\"""",
-            "group potfit_type delete",
-        ]
-    for condition, fault in molecules.faults(beads):
-        lines += ["", *_stop_if(condition, fault)]
-    return "\n".join(lines) + "\n"
-
-
-def _has_mass(mass: float, margin: float) -> str:
-    return f"abs(mass(potfit_type)-{mass}*count(potfit_type))<{margin}*count(potfit_type)"
-
-
-def _stop_if(condition: str, message: str) -> list[str]:
-    return [f'if "$({condition})" then &', f"""  "print 'ERROR: potfit: {message}'" "quit 1\""""]
-
-
-def _listing(types: Sequence[int], beads: Topology | None) -> str:
-    return ", ".join(f"{index} {name_of(number, beads)}" for index, number in enumerate(types, 1))
 
 
 def data_text(atoms: Atoms, types: Sequence[int], beads: Topology | None = None) -> str:

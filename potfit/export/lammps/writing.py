@@ -12,6 +12,7 @@ from potfit.exceptions import PotfitError
 from potfit.export.folder import write_folder
 from potfit.export.frames import in_standard_cell, trial_frames
 from potfit.export.lammps import inputs
+from potfit.export.lammps.checks import checks_script
 from potfit.export.lammps.molecules import atom_style
 from potfit.export.lammps.routing import route_for
 from potfit.models.beads import require_beads
@@ -31,11 +32,13 @@ def to_lammps(
     Args:
         potential: A potential, or the path of its file.
         out: The folder, which is returned. It can be moved.
-        elements: The element or bead of each atom type. By default, the potential's in order.
-        atoms: The structure for `example.data`. By default, one that the potential carries.
+        elements: The element or bead of each atom type. By default, the potential's in order,
+            which the masses in LAMMPS must then bear out.
+        atoms: The structure for `example.data`. By default, a made-up one.
     """
-    potential = as_potential(potential)
+    source, potential = potential, as_potential(potential)
     types, beads = _atom_types(potential, elements), potential.topology
+    route = route_for(potential, types)
     if atoms is None:
         example = trial_frames(potential, types)[0]
     else:
@@ -44,17 +47,16 @@ def to_lammps(
             name = name_of(min(unknown), beads)
             raise PotfitError(f"The structure has {name}, which is no atom type of this export.")
         example = in_standard_cell(atoms, potential.cutoff)
-    route = route_for(potential, types)
     files = {
-        "potential.in": inputs.potential_script(types, route.commands(), beads),
-        "checks.in": inputs.checks_script(types, potential.elements, beads),
+        "potential.in": inputs.potential_script(types, route, beads),
+        "checks.in": checks_script(types, potential.elements, beads, elements is not None),
         "example.in": inputs.EXAMPLE.format(style=atom_style(beads)),
         "example.data": inputs.data_text(example, types, beads),
         **route.files,
     }
     symbols = [chemical_symbols[number] for number in types]
     names = [name_of(number, beads) for number in types]
-    return write_folder(out, "lammps", files, elements=symbols, names=names, **route.facts)
+    return write_folder(out, "lammps", files, source, elements=symbols, names=names, **route.facts)
 
 
 def _atom_types(potential: Potential, elements: Sequence[str | int] | None) -> list[int]:
