@@ -132,7 +132,7 @@ def test_a_held_out_set_on_another_energy_zero(good, tmp_path, earlier):
     path, train = tmp_path / "test.xyz", good[:36]
     good[36:].write(path)
     assert quick_checks(train, read(path)) == []
-    read(path, energy_shift=2).write(path)
+    dataclasses.replace(good, energies=good.energies + 2 * good.atom_counts)[36:].write(path)
     test = read(path, energy_shift=earlier)
     for (problem,) in (quick_checks(train, test), full_checks(train, test).problems):
         assert (problem.kind, problem.certain, problem.frames) == ("offset", True, ())

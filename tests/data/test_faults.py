@@ -137,9 +137,9 @@ def test_a_shift_of_a_file_without_forces(good, tmp_path):
 
 
 def test_shifts_of_the_elements_that_cancel_on_average(good, tmp_path):
-    path = saved(good[36:], tmp_path / "b.xyz")
-    shifted = read(path, energy_shift="Cu:0.1,Au:-0.3")
-    (fault,) = faults(read([good[:36], saved(shifted, path)]))
+    shifted = good.energies + good.compositions() @ [0.1, -0.3]
+    path = saved(good[36:], tmp_path / "b.xyz", energies=shifted[36:])
+    (fault,) = faults(read([good[:36], path]))
     assert_allclose(read(path, **fault.options).energies, good.energies[36:], atol=0.1)
 
 
