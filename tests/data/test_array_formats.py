@@ -47,6 +47,8 @@ def test_cells_under_other_names_among_axes_of_length_three(frames):
     assert read(arrays | {"box": [4, 5, 6]}).cells[-1].tolist() == np.diag([4, 5, 6]).tolist()
     with pytest.raises(PotfitError, match="'cell_parameters' seems to describe one"):
         read(arrays | {"cell_parameters": [4, 5, 6, 90, 90, 80]})
+    with pytest.raises(PotfitError, match=r"'lattices' has shape \(5, 3, 3\)"):
+        read(arrays | {"lattices": [CELL] * 5})
 
 
 def test_padded_arrays(inputs):
@@ -124,6 +126,35 @@ def test_links_that_lead_out_lose_no_frames_quietly(edited, link):
         file["004"] = link
         with pytest.raises(PotfitError, match="h5: /004 cannot be opened"):
             read_open(file)
+
+
+@pytest.mark.parametrize(
+    ("name", "member", "value", "message"),
+    [
+        ("ani_atomic_numbers.h5", "003/energies", [1.0], "in /003, 'energies' has shape"),
+        ("ani_atomic_numbers.h5", "003/species", [1, 1], "frame 0: in /003, .*2 elements"),
+        ("ani_atomic_numbers.h5", "003/coordinates", 1.0, "in /003, positions or elements"),
+        ("deepmd.hdf5", "Cu2/type.raw", [0.5, 0], "type.raw in /Cu2 must hold a whole number"),
+        ("deepmd.hdf5", "Cu2/set.000/box.npy", None, "/Cu2/set.000 has no box"),
+        ("deepmd.hdf5", "Cu2/set.000/energy.npy", [b"a", b"b"], "energy.npy in /Cu2/set.000"),
+        ("mace_preprocessed.h5", "config_batch_0/config_1/positions", None, "in .*/config_1, "),
+        ("mace_preprocessed.h5", "config_batch_0/config_1", 1.0, "no group 'config_1'"),
+    ],
+)
+def test_damage_is_named_with_its_group(edited, name, member, value, message):
+    with edited(name) as file:
+        del file[member]
+        if value is not None:
+            file[member] = value
+        with pytest.raises(PotfitError, match=message):
+            read_open(file)
+
+
+def test_a_damaged_npz_names_the_array(inputs, file_of):
+    content = (inputs / "lattice_key.npz").read_bytes()
+    changed = content.replace(np.float64(-7.25).tobytes(), np.float64(-7.75).tobytes())
+    with pytest.raises(PotfitError, match="the array 'energies' is damaged"):
+        read(file_of(changed, "a.npz"))
 
 
 def test_the_older_layout_of_mace(tmp_path):

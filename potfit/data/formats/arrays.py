@@ -53,8 +53,8 @@ def add_arrays(
         )
     if positions.ndim == 2 and positions.dtype != object:
         return add_arrays({name: [value] for name, value in given.items()}, reading, common, place)
-    if not positions.ndim:
-        raise reading.error(f"{place}the positions are a single value. {_SHAPES}")
+    if not positions.ndim or {positions.dtype.kind, numbers.dtype.kind} & set("cV"):
+        raise reading.error(f"{place}positions or elements are no arrays of real numbers. {_SHAPES}")
     count, first = len(positions), len(reading.frames)
     cells, pbc = _pop(arrays, _CELL_KEYS), _pop(arrays, ("pbc", "pbcs"))
     padded = _is_padding(numbers, symbols is not None) if numbers.ndim == 2 else np.zeros(0, bool)
@@ -90,7 +90,7 @@ def add_arrays(
         except ValueError:
             raise reading.error(
                 f"{place}{name!r} has shape {array.shape}, but there are {len(frames)} frames. "
-                "Give one entry for each frame, with NaN where a label is missing."
+                "Give one entry for each frame, with NaN where a label is missing, or leave it out."
             ) from None
     reading.frames += frames
     return None
@@ -160,6 +160,11 @@ def _numbers(kinds: np.ndarray, may_be_types: bool, reading: Reading) -> np.ndar
     return numbers_of_types(kinds.tolist(), reading.options.type_map, reading.name, first_type=0)
 
 
+def _may_lose_cell(frames: list[Frame], reading: Reading) -> bool:
+    settled = reading.options.cell is not None or reading.options.pbc is not None
+    return not settled and any(frame.cell is None and frame.pbc is None for frame in frames)
+
+
 def _add_field(
     name: str, array: np.ndarray, frames: list[Frame], width: int | None, reading: Reading
 ) -> None:
@@ -191,7 +196,7 @@ def _add_field(
     elif array.size == 1 and not unused_label_keys([name], False) + unused_label_keys([name], True):
         for frame in frames:
             frame.values[name] = array.item()
-    elif per_frame or per_atom:
+    elif per_frame or per_atom or (is_cell_like(name) and _may_lose_cell(frames, reading)):
         raise ValueError(name)
     elif (note := f"{name!r} is not kept: it has no entry for each frame") not in reading.notes:
         reading.notes.append(note)

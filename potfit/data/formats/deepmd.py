@@ -43,7 +43,7 @@ def read_deepmd_hdf5(path: Path, reading: Reading) -> None:
     from potfit.data.formats import hdf5
 
     with hdf5.reading_hdf5(path, reading) as file:
-        for system in hdf5.groups_with(file, ("type.raw",)):
+        for system in hdf5.groups_with(file, ("type.raw", "set.000")):
             words = {
                 name: [hdf5.as_text(word) for word in np.ravel(hdf5.load(dataset))]
                 for name, dataset in hdf5.datasets(system).items()

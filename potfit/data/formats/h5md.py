@@ -120,7 +120,7 @@ def _add_frames(
 def _numbers(species: np.ndarray, creator: str, reading: Reading) -> np.ndarray:
     """ZnH5MD stores atomic numbers. H5MD itself leaves the meaning of a species open."""
     if creator.lower() == "znh5md" and reading.options.elements is None:
-        return species.astype(np.int64)
+        return np.nan_to_num(species.astype(float)).astype(np.int64)
     labels = [
         as_text(kind) if isinstance(kind, bytes) else f"{kind:g}" for kind in species.tolist()
     ]

@@ -18,8 +18,12 @@ from potfit.data.frames import Reading
 def read_mace(path: Path, reading: Reading) -> None:
     """Add the frames, in the order of their numbers."""
     with hdf5.reading_hdf5(path, reading) as file:
-        groups = hdf5.groups_with(file, ("positions", "atomic_numbers"))
-        for group in sorted(groups, key=_order):
+        batches = [name for name in hdf5.members(file) if name.startswith("config_batch_")]
+        groups: dict[object, h5py.Group] = {}
+        for batch in (hdf5.subgroup(file, name) for name in batches):
+            for group in (hdf5.subgroup(batch, name) for name in hdf5.members(batch)):
+                groups.setdefault(group.id, group)
+        for group in sorted(groups.values(), key=_order):
             arrays = _values(group)
             if "properties" in group:
                 arrays |= _values(hdf5.subgroup(group, "properties"))

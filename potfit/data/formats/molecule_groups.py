@@ -34,7 +34,7 @@ def read_molecule_groups(path: Path, reading: Reading) -> None:
             datasets = hdf5.datasets(group)
             _take_units(group, datasets, reading)
             arrays: dict[str, Any] = {name: hdf5.load(own) for name, own in datasets.items()}
-            if np.size(arrays.get("smiles")) > 1 and np.ndim(arrays["smiles"]) == 1:
+            if np.ndim(arrays.get("smiles", "")) == 1 and arrays["smiles"].size > 1:
                 letters = list(map(hdf5.as_text, arrays["smiles"]))
                 # ANI-1 stores the text one letter at a time.
                 arrays["smiles"] = "".join(letters) if len(letters[0]) == 1 else letters
