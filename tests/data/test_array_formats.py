@@ -153,7 +153,7 @@ def test_damage_is_named_with_its_group(edited, name, member, value, message):
 def test_a_damaged_npz_names_the_array(inputs, file_of):
     content = (inputs / "lattice_key.npz").read_bytes()
     changed = content.replace(np.float64(-7.25).tobytes(), np.float64(-7.75).tobytes())
-    with pytest.raises(PotfitError, match="the array 'energies' is damaged"):
+    with pytest.raises(PotfitError, match="npz: energies is damaged"):
         read(file_of(changed, "a.npz"))
 
 

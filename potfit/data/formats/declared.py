@@ -35,7 +35,7 @@ def read_npy(file: IO[bytes], name: str, size: int, stored: int) -> np.ndarray:
         shape, _, dtype = reader(file)
     except Exception as error:
         # The header is Python source, so that any error of a parser can come from it.
-        raise ValueError(f"{name} has a damaged header ({error}). Copy the file again.") from None
+        raise ValueError(f"{name} is damaged ({error}). Copy the file again.") from None
     if dtype.hasobject:
         raise ValueError(
             f"{name!r} is a pickle, which could run code and is never loaded. Save the file "
