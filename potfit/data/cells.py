@@ -16,7 +16,10 @@ _CELL_KEY = re.compile(
     r"(?:unit_?|sim(?:ulation)?_?)?(?:cells?|lattices?|box(?:es)?)"
     r"(?:_?(?:vectors?|vecs?|matrix|matrices))?|box_?(?:size|lengths?)"
 )
-_CELL_LIKE = re.compile(r"cell|lattice|box|(?:^|_)(?:abc|latt?|alat|lat_?vecs?|l[xyz])(?:_|$)")
+_CELL_LIKE = re.compile(
+    r"(?:^|_|super|unit|sim|simulation)(?:cell|lattice|box)(?!_(?:id|index|number|count)$)"
+    r"|(?:^|_)(?:abc|latt?|alat|lat_?vecs?|l[xyz])(?:_|$)"
+)
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A cell in free text: after a word for it, or as bare edges or vectors, as PLUMED writes them.
 _IN_COMMENT = re.compile(
@@ -33,7 +36,7 @@ def is_cell_like(key: str) -> bool:
 
 def find_cells(reading: Reading, keys: Keys) -> None:
     """Give frames without a cell that of a key such as `cell`. Raise if one seems to be lost."""
-    like = [key for key in reading.keys(per_atom=False) if is_cell_like(key)]
+    like = list(filter(is_cell_like, reading.keys(per_atom=False)))
     sure = [key for key in like if _CELL_KEY.fullmatch(plain_spelling(key))]
     settled = reading.options.cell is not None or reading.options.pbc is not None
     open_frames = 0

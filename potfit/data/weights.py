@@ -20,7 +20,7 @@ _ENERGY, _FORCES, _STRESS, _VIRIAL = LABEL_WEIGHT_FIELDS = tuple(
 _LABEL_WEIGHT_KEY = re.compile(r"(?:config_)?(energy|force|stress|virial)s?_weights?")
 _FIELD_OF_WORD = {"energy": _ENERGY, "force": _FORCES, "stress": _STRESS, "virial": _VIRIAL}
 _FRAME_WEIGHT_KEYS = ("weight", "config_weight")
-_ATOM_WEIGHT_KEYS = ("atom_weight", "atom_weights")
+_ATOM_WEIGHT_KEY = re.compile(r"(?:atom|forces?)_weights?")
 
 
 class LabelWeights(NamedTuple):
@@ -59,7 +59,7 @@ def take_weights(reading: Reading, offsets: np.ndarray) -> tuple[np.ndarray, np.
     for slot, frame in enumerate(reading.frames):
         for key in [key for key in frame.values if key.lower() in _FRAME_WEIGHT_KEYS]:
             frame_weights[slot] *= as_numbers(reading, frame, key, frame.values.pop(key), (1,))[0]
-        for key in [key for key in frame.columns if key.lower() in _ATOM_WEIGHT_KEYS]:
+        for key in [key for key in frame.columns if _ATOM_WEIGHT_KEY.fullmatch(key.lower())]:
             column = as_numbers(reading, frame, key, frame.columns.pop(key), (len(frame.numbers),))
             atom_weights[offsets[slot] : offsets[slot + 1]] *= column
     return frame_weights, atom_weights

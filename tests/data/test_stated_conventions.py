@@ -114,7 +114,10 @@ def test_a_cell_under_the_key_cell(inputs):
         ('unit-cell="4 0 0 1 5 0 0 0 6"', CELL),
         ('box="4 5 6"', np.diag([4, 5, 6])),
         (f'{BOX}cell="2 2 2"', CELL),
-        ('cell="0 0 0" cell_type=fcc stress="0 0 0 0 0 0" virial="1 1 1 0 0 0"', np.zeros((3, 3))),
+        (
+            'cell="0 0 0" cell_type=fcc box_id=3 stress="0 0 0 0 0 0" virial="1 1 1 0 0 0"',
+            np.zeros((3, 3)),
+        ),
     ],
 )
 def test_other_keys_of_the_cell(file_of, comment, cell):

@@ -48,6 +48,13 @@ def test_weights_of_single_labels_survive_conversion(file_of, tmp_path, comment,
         assert own.stresses[0, 0] == pytest.approx(1)
 
 
+def test_a_column_of_weights_for_the_forces(file_of):
+    text = (
+        frame("forces_weight=2").replace(":R:3 ", ":R:3:force_weight:R:1 ").replace("3\n", "3 4\n")
+    )
+    assert label_weights(read(file_of(text))).forces.tolist() == [8, 8]
+
+
 def test_weights_of_zero_and_below(file_of):
     data = read(file_of(frame(f"energy=1 {STRESS} config_stress_weight=0")))
     assert data.label_counts() == {"energy": 1, "forces": 6, "stress": 0}

@@ -54,7 +54,9 @@ def add_arrays(
     if positions.ndim == 2 and positions.dtype != object:
         return add_arrays({name: [value] for name, value in given.items()}, reading, common, place)
     if not positions.ndim or {positions.dtype.kind, numbers.dtype.kind} & set("cV"):
-        raise reading.error(f"{place}positions or elements are no arrays of real numbers. {_SHAPES}")
+        raise reading.error(
+            f"{place}positions or elements are no arrays of real numbers. {_SHAPES}"
+        )
     count, first = len(positions), len(reading.frames)
     cells, pbc = _pop(arrays, _CELL_KEYS), _pop(arrays, ("pbc", "pbcs"))
     padded = _is_padding(numbers, symbols is not None) if numbers.ndim == 2 else np.zeros(0, bool)
