@@ -3,7 +3,7 @@
 import difflib
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def spell_option(name: str, value: object = True) -> str:
@@ -28,6 +28,12 @@ def counted(count: int, noun: str) -> str:
     if count != 1:
         noun = noun[:-1] + "ies" if noun[-1] == "y" else noun + ("es" if noun[-1] == "s" else "s")
     return f"{count:,} {noun}"
+
+
+def listed_briefly(names: Sequence[str]) -> str:
+    """The first few names, and the number of the others."""
+    more = f" and {counted(len(names) - 4, 'other')}" if len(names) > 4 else ""
+    return ", ".join(names[:4]) + more
 
 
 def advise_on_number(text: str) -> str:

@@ -6,8 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from potfit.data.formats.registry import recognize
-from potfit.data.hints import counted, suggest
+from potfit.data.files import COMPRESSIONS
+from potfit.data.formats.cp2k_files import folder_of
+from potfit.data.formats.registry import ARCHIVE, recognize
+from potfit.data.hints import listed_briefly, suggest
+from potfit.data.jobs import JOB_FORMATS
 from potfit.data.options import ReadOptions
 from potfit.exceptions import PotfitError
 
@@ -38,15 +41,20 @@ def missing_file(pattern: str) -> PotfitError:
     return PotfitError(f"{pattern}: there is no such file. {advice}")
 
 
+def is_archive(path: Path) -> bool:
+    """Whether a path names a zip or tar archive."""
+    return os.path.isfile(path) and _format_of(path) == ARCHIVE  # noqa: PTH113 (never raises)
+
+
 def find_files(paths: list[Path], options: ReadOptions) -> tuple[list[Path], list[str]]:
-    """The files to read, each calculation once, and notes on what is passed over."""
+    """The files to read, one for each job, and notes on what is passed over."""
     if len(paths) == 1 and not paths[0].is_dir():
         return paths, []
     formats: dict[Path, str | None] = {}
     passed: list[Path] = []
     visited: set[Path] = set()
     for path in paths:
-        if path.is_dir() and not (options.format or "").startswith("dpdata:"):
+        if path.is_dir() and not (options.format or "").lower().startswith("dpdata:"):
             _search(path, formats, passed, visited)
         elif path not in formats:
             formats[path] = _format_of(path)
@@ -57,7 +65,8 @@ def find_files(paths: list[Path], options: ReadOptions) -> tuple[list[Path], lis
         )
     files = [path for path in formats if not _has_better_twin(path, formats)]
     passed = [path for path in passed if path not in formats]
-    return files, [f"not read from the folder: {_some(passed)}"] if passed else []
+    names = listed_briefly([path.name for path in passed])
+    return files, [f"not read from the folder: {names}"] if passed else []
 
 
 def _search(
@@ -79,7 +88,15 @@ def _search(
     for entry in entries:
         if entry.is_dir() and not is_run:
             _search(entry, formats, passed, visited)
-        elif found.get(entry) and (found[entry] == "cp2k" or not is_run):
+        elif entry.is_dir():
+            below: dict[Path, str | None] = {}
+            _search(entry, below, passed, visited)
+            formats |= {path: name for path, name in below.items() if name in JOB_FORMATS}
+            passed += [path for path, name in below.items() if name not in JOB_FORMATS]
+        # An archive in a folder is most often a copy of what lies beside it.
+        elif found.get(entry) not in (None, ARCHIVE) and (
+            found[entry] in JOB_FORMATS or not is_run
+        ):
             formats[entry] = found[entry]
         elif not (is_run and entry.suffix in (".inp", ".cell")):
             passed.append(entry)
@@ -97,14 +114,9 @@ def _has_better_twin(path: Path, formats: dict[Path, str | None]) -> bool:
     """Whether another of the files describes the same calculation."""
     if formats[path] == "outcar":
         stem = re.sub(r"\.(gz|bz2|xz)$", "", path.name).replace("OUTCAR", "vasprun") + ".xml"
-        return any(path.with_name(stem + end) in formats for end in ("", ".gz", ".bz2", ".xz"))
+        twins = (path.with_name(stem + end) for end in ("", *COMPRESSIONS))
+        return any(twin in formats and twin.stat().st_size for twin in twins)
     if formats[path] == "cp2k":
-        from potfit.data.formats.cp2k import main_file
-
-        return main_file(path) != path and main_file(path) in formats
+        main = folder_of(path).main_file(path)
+        return main != path and main in formats
     return False
-
-
-def _some(paths: list[Path]) -> str:
-    more = f" and {counted(len(paths) - 4, 'other')}" if len(paths) > 4 else ""
-    return ", ".join(path.name for path in paths[:4]) + more

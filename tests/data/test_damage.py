@@ -83,7 +83,7 @@ def test_every_cut_of_a_small_file(inputs, scratch, name):
 def test_a_flipped_bit_never_changes_a_checksummed_file(alloy, scratch, random, name):
     whole = read(alloy[:6])
     path = scratch.with_name(name)
-    whole.write(path)
+    whole.write(path, overwrite=True)
     content = bytearray(path.read_bytes())
     content[random.randrange(len(content))] ^= 1 << random.randrange(8)
     data = attempt(path, bytes(content))
@@ -92,7 +92,7 @@ def test_a_flipped_bit_never_changes_a_checksummed_file(alloy, scratch, random, 
 
 def test_a_cut_archive(alloy, scratch):
     whole = read(alloy)
-    whole.write(scratch.with_name("a.xyz"))
+    whole.write(scratch.with_name("a.xyz"), overwrite=True)
     content = gzip.compress(scratch.with_name("a.xyz").read_bytes())
     scratch.write_bytes(content[: len(content) // 2])
     with pytest.raises(PotfitError, match="--keep-whole-frames"):

@@ -126,7 +126,9 @@ def test_a_run_is_read_once_from_its_folder(samples, tmp_path):
     shutil.copy(samples / "vasp/OUTCAR.h2o.md", tmp_path / "OUTCAR")
     shutil.copy(samples / "vasp/vasprun.h2o.md.xml", tmp_path / "vasprun.xml")
     assert len(read(tmp_path)) == 3
-    assert len(read(samples / "cp2k/*.xyz")) == len(read(samples / "cp2k")) == 5
+    assert len(read(samples / "cp2k/*.xyz")) == 5
+    # The run in the subfolder adds one frame, and its converted copy none.
+    assert len(read(samples / "cp2k")) == 6
 
 
 @pytest.mark.parametrize(("name", "rydbergs"), [("01.out", -16.15090531), ("Al.out", -21.76175741)])

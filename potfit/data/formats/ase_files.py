@@ -1,18 +1,21 @@
 """Files that ASE reads: its databases and trajectories, and the formats of other programs."""
 
 import contextlib
+import math
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from potfit.data.files import read_head, uncompressed
+from potfit.data.files import open_text, read_head, uncompressed
 from potfit.data.formats.atoms import frame_from_atoms
+from potfit.data.formats.damage import CountedLines, unreadable
 from potfit.data.frames import Reading
-from potfit.data.hints import spell_option
+from potfit.data.hints import spell_option, suggest
+from potfit.data.jobs import FailedJob
 from potfit.data.keys import classify, unused_label_keys
 
 # These unpickle, reach a server, or make up labels and elements.
@@ -27,6 +30,28 @@ _REFUSED = (
     "lammps-dump-binary",
     "lammps-dump-text",
 )
+# Where a header declares its atoms, for the formats whose readers allocate by that count.
+# What programs print when their electronic loop fails. ASE takes such energies all the same.
+_UNCONVERGED = {
+    "abinit-out": "was not enough SCF cycles to converge",
+    "aims-output": "SELF-CONSISTENCY CYCLE DID NOT CONVERGE",
+    "castep-castep": "system has not reached the groundstate",
+    "espresso-out": "convergence NOT achieved",
+    "gamess-us-out": "SCF IS UNCONVERGED",
+    "nwchem-out": "Calculation failed to converge",
+    "orca-output": "SCF NOT CONVERGED",
+}
+_JSON_SHAPE = re.compile(r'"__ndarray__": *\[ *\[([\d, ]{1,200})\]')
+_POSCAR_COUNTS = r"\A(?:.*\n){5,6}?((?:[ \t]*\d++)++)"
+_ATOM_COUNTS = {
+    "vasp": _POSCAR_COUNTS,
+    "vasp-xdatcar": _POSCAR_COUNTS,
+    "extxyz": r"^[ \t]*(\d+)[ \t]*$",
+    "cfg": r"^Number of particles *= *(\d+)",
+    "cube": r"\A.*\n.*\n *-?(\d+)",
+    "jsv": r"^\[natom\] *(\d+)",
+    "lammps-data": r"^[ \t]*(\d+)[ \t]+atoms\b",
+}
 
 
 def read_trajectory(path: Path, reading: Reading) -> None:
@@ -60,8 +85,13 @@ def read_database(path: Path, reading: Reading) -> None:
                 "this SQLite file is no ASE database. Check that it is the right file."
             )
     database = connect(path.resolve(), type="db", use_lock_file=False, serial=True)
+    add_rows(_rows(database), database.metadata, reading)
+
+
+def add_rows(rows: Iterable[Any], metadata: dict, reading: Reading) -> None:
+    """Add the `AtomsRow`s of a database of any kind."""
     labels_in_data: set[str] = set()
-    for index, row in enumerate(_rows(database)):
+    for index, row in enumerate(rows):
         frame = frame_from_atoms(row.toatoms(), index)
         frame.values |= row.key_value_pairs
         for key, value in row.data.items():
@@ -76,7 +106,7 @@ def read_database(path: Path, reading: Reading) -> None:
                 labels_in_data.update(unused_label_keys([key], per_atom))
             held[f"data_{key}" if key in held else key] = np.asarray(value) if per_atom else value
         reading.frames.append(frame)
-    _take_schnetpack_units(database.metadata, reading)
+    _take_schnetpack_units(metadata, reading)
     if labels_in_data and labels_in_data.isdisjoint(reading.key_units):
         reading.require_unit("the labels are in row.data, and the metadata name no units")
 
@@ -95,40 +125,96 @@ def _take_schnetpack_units(metadata: dict, reading: Reading) -> None:
             reading.key_units[key] = re.sub(r"/(\w+)/\1/\1$", r"/\1^3", str(unit))
 
 
-def read_with_ase(path: Path, reading: Reading, name: str | None) -> str:
-    """Add the frames of any other file that ASE reads, and return ASE's name for its format."""
-    import ase.io
+def guess_format(path: Path, reading: Reading) -> str:
+    """ASE's name for the format of a file that is none of potfit's own."""
     from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 
-    if path.is_file() and read_head(path)[0].startswith((b"PickleTrajectory", b"\x80")):
+    _refuse_pickles_and_loose_arrays(path, reading)
+    name = None
+    with _plain_location(path) as location, contextlib.suppress(UnknownFileTypeError):
+        name = filetype(location)
+    if name not in ioformats or name in _REFUSED or not ioformats[name].can_read:
         raise reading.error(
-            "this is a pickle, which could run code and is never loaded. "
-            "Save the frames as extended XYZ."
+            "the content is in no format that potfit recognises; it may be damaged. "
+            f"docs/formats.md lists the formats, and {spell_option('format', 'NAME')} names one."
         )
+    return str(name)
+
+
+def read_with_ase(path: Path, reading: Reading, name: str) -> None:
+    """Add the frames of a file in the format that ASE calls `name`."""
+    from ase.io.formats import ioformats
+
+    _refuse_pickles_and_loose_arrays(path, reading)
     if name in _REFUSED:
         raise reading.error(
             f"ASE's reader {name} is not used, since it can run code or make up labels. "
             "Leave the format out."
         )
-    _refuse_loose_arrays(path, reading)
+    if name not in ioformats or not ioformats[name].can_read:
+        raise reading.error(f"ASE reads no format {name!r}. {suggest(name, ioformats)}")
+    is_text = path.is_file() and "\0" not in read_head(path)[1]
+    with _plain_location(path) as location:
+        if is_text:
+            _check_text(Path(location) if name == "json" else path, name, reading)
+        if is_text and ioformats[name].acceptsfd and not ioformats[name].isbinary:
+            with CountedLines(Path(location).open("rb")) as file:
+                _add_images(file, name, reading)
+        else:
+            _add_images(location, name, reading)
+
+
+@contextlib.contextmanager
+def _plain_location(path: Path) -> Iterator[str]:
     with uncompressed(path) if path.is_file() else contextlib.nullcontext(path) as plain:
         # An absolute path cannot be taken for a database server's address.
-        location = str(plain.resolve())
-        with contextlib.suppress(UnknownFileTypeError):
-            name = name or filetype(location)
-        if name not in ioformats or name in _REFUSED or not ioformats[name].can_read:
-            raise reading.error(
-                "the content is in no format that potfit recognises; it may be damaged. "
-                f"docs/data.md lists the formats, and {spell_option('format', 'NAME')} names one."
+        yield str(plain.resolve())
+
+
+def _add_images(file: CountedLines | str, name: str, reading: Reading) -> None:
+    import ase.io
+
+    images = ase.io.iread(file, ":", format=name, parallel=False, do_not_split_by_at_sign=True)
+    try:
+        for index, atoms in enumerate(images):
+            reading.frames.append(frame_from_atoms(atoms, index))
+    except Exception as error:
+        raise unreadable(reading, error, getattr(file, "line", None)) from error
+
+
+def _check_text(path: Path, name: str, reading: Reading) -> None:
+    """Refuse what ASE would not: a failed job, a long line, or atoms that are only declared."""
+    failure = None if reading.options.keep_unconverged else _UNCONVERGED.get(name)
+    lines, size_of_file = 0, path.stat().st_size
+    with open_text(path) as file:
+        for lines, text in enumerate(file, 1):
+            if failure and failure in text:
+                raise FailedJob(
+                    f"{reading.place(line=lines)}: a step did not converge. Run the job again, or "
+                    f"set {spell_option('keep_unconverged')} to take all its steps."
+                )
+            for shape in _JSON_SHAPE.findall(text) if name == "json" else ():
+                if math.prod(int(size[:30]) for size in re.findall(r"\d+", shape)) > size_of_file:
+                    message = f"an array claims the shape [{shape}], but holds no such data."
+                    raise reading.error(f"{message} Mend it.", line=lines)
+    head = read_head(path)[1]
+    for match in re.finditer(_ATOM_COUNTS.get(name, "(?!)"), head, re.MULTILINE):
+        count = sum(int(word[:30]) for word in match[1].split())
+        line = head.count("\n", 0, match.start(1)) + 1
+        reading.check_atom_count(count, 0, line)
+        if count > lines:
+            message = (
+                f"the header claims {count:,} atoms, but the file has {lines:,} lines. Mend it."
             )
-        images = ase.io.iread(
-            location, ":", format=name, parallel=False, do_not_split_by_at_sign=True
+            raise reading.error(message, 0, line)
+
+
+def _refuse_pickles_and_loose_arrays(path: Path, reading: Reading) -> None:
+    if path.is_file() and read_head(path)[0].startswith((b"PickleTrajectory", b"\x80")):
+        raise reading.error(
+            "this is a pickle, which could run code and is never loaded. "
+            "Save the frames as extended XYZ."
         )
-        reading.frames = [frame_from_atoms(atoms, index) for index, atoms in enumerate(images)]
-    return str(name)
-
-
-def _refuse_loose_arrays(path: Path, reading: Reading) -> None:
     if path.suffix in (".raw", ".npy"):
         for folder in path.resolve().parents[:2]:
             if (folder / "type.raw").is_file():

@@ -1,36 +1,33 @@
 """A CP2K run: NAME-pos-1.xyz, NAME-frc-1.xyz, NAME-1.cell, the log and the input.
 
-Any of the position file, the force file and the log leads to the others in its folder. Energies are
-in Hartree and forces in Hartree/Bohr; the log's stress is compression positive.
+Any of the position file, the force file and the log leads to the others in its folder. The XYZ
+files give energies in Hartree, and their other units are set in the input. The log names its own
+units, and its stress is compression positive.
 """
 
 import dataclasses
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from potfit.data import units
 from potfit.data.elements import numbers_of_types
-from potfit.data.files import COMPRESSIONS, find_plain_or_compressed, open_text, read_head
-from potfit.data.formats import cp2k_input, cp2k_log
+from potfit.data.files import open_text
+from potfit.data.formats import cp2k_cells, cp2k_log, cp2k_steps
+from potfit.data.formats.cp2k_files import Folder, folder_of, log_header
+from potfit.data.formats.cp2k_input import Input, unit_name
 from potfit.data.formats.extxyz import split_blocks
 from potfit.data.formats.numbers import parse_floats
 from potfit.data.frames import Frame, Reading
 from potfit.data.hints import counted, spell_option
+from potfit.exceptions import PotfitError
 
 _COMMENT = re.compile(r" *i = +(\d+),(?: *time = *(\S+),)? *E = *(\S+)")
-# The XYZ files print energies to ten decimals. In Hartree.
-_SAME_ENERGY = 2e-9
-
-
-def main_file(path: Path) -> Path:
-    """The position file of the run that a file belongs to, or else the file itself."""
-    if _is_log(path):
-        project = re.search(r"GLOBAL\| Project name +(.*\S)", read_head(path)[1])
-        name = Path(project[1]).name if project else ""
-        return _existing(path.with_name(f"{name}-pos-1.xyz")) or path
-    positions = _sibling(path, "-frc-", "-pos-") or _sibling(path, "-vel-", "-pos-")
-    return _existing(positions) or path
+# Two or more atoms never fit into a cube of this edge, in Å; forces in atomic units do.
+_SMALLEST_EXTENT = 0.4
+_RENAME = "Name the run's files NAME-pos-1.xyz and NAME-frc-1.xyz."
 
 
 def read_cp2k(path: Path, reading: Reading) -> None:
@@ -41,42 +38,82 @@ def read_cp2k(path: Path, reading: Reading) -> None:
         "stress_unit": "GPa",
         "stress_sign": "compression",
     }
-    main = main_file(path)
-    if "-frc-" in main.name or "-vel-" in main.name:
-        raise reading.error("this holds no positions. Read the run's NAME-pos-1.xyz.")
-    logs = [path] if _is_log(path) else _logs_of(main)
-    parsed = [cp2k_log.parse_log(log, reading) for log in logs]
-    if _is_log(main):
-        _read_single_point(parsed[0], reading)
+    folder = folder_of(path)
+    main = folder.main_file(path)
+    is_log = log_header(path, "") is not None
+    if is_log and main == path:
+        inputs = folder.inputs(path, [path])
+        cp2k_steps.read_log_alone(path, folder, inputs, reading)
     else:
-        reading.frames = _read_xyz(main, reading)
-        _add_forces(main, reading)
-        _add_from_logs(parsed, reading)
-    _add_cells(main, parsed, reading)
+        logs = folder.logs(main)
+        inputs = folder.inputs(main, logs)
+        _read_trajectory(main, folder, logs, inputs, reading)
+    if any(found.words("MOTION/CONSTRAINT/FIXED_ATOMS") is not None for found in inputs):
+        _forget_zeroed_forces(reading)
 
 
-def _is_log(path: Path) -> bool:
-    return path.is_file() and "\n CP2K| version" in read_head(path)[1]
+def _read_trajectory(
+    main: Path, folder: Folder, logs: list[Path], inputs: list[Input], reading: Reading
+) -> None:
+    role = folder.trajectories[main].role if main in folder.trajectories else None
+    if role not in ("pos", None):
+        raise reading.error(f"this holds no positions, and its run's are not beside it. {_RENAME}")
+    reading.frames = _read_xyz(main, reading)
+    if role is None:
+        _refuse_other_vectors(main, folder, reading)
+    _take_unit("length_unit", "TRAJECTORY", "Ang", units.length_factor, inputs, reading)
+    _add_forces(main, folder, inputs, reading)
+    runs = [run for log in logs for run in cp2k_log.parse_log(log)]
+    matches = cp2k_steps.match_steps(runs, reading.frames)
+    # A log may hold earlier runs too, with other cells.
+    owners = [match[0] for match in matches if match] or (runs[-1:] if role else [])
+    by_run = {id(run): cp2k_cells.find_box(inputs, run.box) for run in runs}
+    usual = by_run[id(owners[0])] if owners else cp2k_cells.find_box(inputs, None)
+    boxes = [by_run[id(match[0])] if match else usual for match in matches]
+    cells = cp2k_cells.cells_of_steps(reading, folder.cell_file(main, inputs), runs, boxes)
+    # The cell is always in Å, but will be converted as the positions are.
+    length = units.length_factor(reading.options.length_unit or reading.defaults["length_unit"])
+    for frame, cell, box in zip(reading.frames, cells, boxes, strict=True):
+        cp2k_cells.set_cell(frame, cell, box, reading)
+        frame.cell = None if frame.cell is None else frame.cell / length
+    cp2k_steps.add_labels(runs, matches, reading)
 
 
-def _logs_of(main: Path) -> list[Path]:
-    others = [path for path in sorted(main.parent.iterdir()) if path.is_file() and path != main]
-    return [
-        path
-        for path in others
-        if path.suffix != ".wfn" and _is_log(path) and main_file(path) == main
-    ]
+def _refuse_other_vectors(main: Path, folder: Folder, reading: Reading) -> None:
+    """Raise if a file whose name says nothing may hold forces or velocities."""
+    own = folder.trajectories.get(main)
+    for other, found in folder.trajectories.items():
+        if other != main and found == own:
+            raise reading.error(
+                f"it is unknown whether this or {other.name} holds positions. {_RENAME}"
+            )
+    for frame in reading.frames[:1]:
+        if len(frame.numbers) > 1 and np.ptp(frame.positions, axis=0).max() < _SMALLEST_EXTENT:
+            raise reading.error(f"these are forces or velocities, not positions. {_RENAME}")
 
 
-def _sibling(path: Path, old: str, new: str) -> Path | None:
-    return path.with_name(new.join(path.name.rsplit(old, 1))) if old in path.name else None
-
-
-def _existing(path: Path | None) -> Path | None:
-    if path is None:
-        return None
-    plain = path.with_suffix("") if path.suffix in COMPRESSIONS else path
-    return path if path.is_file() else find_plain_or_compressed(plain)
+def _take_unit(
+    option: str,
+    section: str,
+    usual: str,
+    factor: Callable[[str], float],
+    inputs: list[Input],
+    reading: Reading,
+) -> None:
+    reading.defaults[option] = usual
+    atomic = "Bohr" if option == "length_unit" else usual
+    stated = {i.path.name: i.word(f"MOTION/PRINT/{section}/UNIT") or usual for i in inputs}
+    try:
+        named = {factor(unit := unit_name(text, atomic)): unit for text in stated.values()}
+    except PotfitError:
+        named = {}
+    if len(named) == 1:
+        reading.defaults[option] = usual if factor(usual) in named else named.popitem()[1]
+    elif stated and not getattr(reading.options, option):
+        found = ", ".join(f"{unit} in {name}" for name, unit in stated.items())
+        raise reading.error(
+            f"the UNIT of &{section} is not clear ({found}). Set {spell_option(option, 'UNIT')}."
+        )
 
 
 def _read_xyz(path: Path, reading: Reading) -> list[Frame]:
@@ -102,10 +139,19 @@ def _read_xyz(path: Path, reading: Reading) -> list[Frame]:
     return frames
 
 
-def _add_forces(main: Path, reading: Reading) -> None:
-    path = _existing(_sibling(main, "-pos-", "-frc-"))
-    if path is None:
+def _add_forces(main: Path, folder: Folder, inputs: list[Input], reading: Reading) -> None:
+    paths = folder.companions(main, "frc")
+    doubtful = paths if len(paths) > 1 else [] if paths else folder.companions(main, None)
+    if doubtful and reading.options.forces_key != "none":
+        names = " or ".join(path.name for path in doubtful)
+        raise reading.error(
+            f"it is unknown whether {names} holds the forces of these steps. {_RENAME} To read no "
+            f"forces, set {spell_option('forces_key', 'none')}."
+        )
+    if len(paths) != 1:
         return
+    path = paths[0]
+    _take_unit("force_unit", "FORCES", "Hartree/Bohr", units.force_factor, inputs, reading)
     # A restarted run can write a step twice; the energy tells which geometry is meant.
     forces = {(f.values["step"], f.values["energy"]): f for f in _read_xyz(path, reading)}
     shared = {step for step, _ in forces} & {frame.values["step"] for frame in reading.frames}
@@ -127,81 +173,11 @@ def _add_forces(main: Path, reading: Reading) -> None:
         )
 
 
-def _add_from_logs(logs: list[cp2k_log.Log], reading: Reading) -> None:
-    steps = sorted((step for log in logs for step in log.steps), key=lambda step: step.energy)
-    if not steps:
-        return
-    energies = np.array([step.energy for step in steps])
-    unconverged, matched = [], 0
-    for frame in reading.frames:
-        energy = frame.values["energy"]
-        low, high = np.searchsorted(energies, [energy - _SAME_ENERGY, energy + _SAME_ENERGY])
-        if low == high:
-            continue
-        # Among steps of one energy, as at the end of a relaxation, the count of steps decides.
-        step = min(steps[low:high], key=lambda step: abs(step.number - frame.values["step"]))
-        _apply(step, frame, reading)
-        matched += 1
-        unconverged += [frame.index] * (not step.converged)
-    if matched < len(reading.frames):
-        absent = counted(len(reading.frames) - matched, "frame")
-        reading.notes.append(f"{absent} not in the log: no stress, and convergence unchecked")
-    _note_without_positions(len(steps) - matched, reading)
-    reading.leave_out_unconverged(unconverged, "SCF run NOT converged")
-
-
-def _read_single_point(log: cp2k_log.Log, reading: Reading) -> None:
-    if not log.steps or (len(log.steps) == 1 and not log.finished):
-        reading.cut_short(0)
-    if log.positions is None:
-        raise reading.error(
-            "the log has no coordinates, and no NAME-pos-1.xyz lies beside it. Run CP2K with "
-            "PRINT_LEVEL MEDIUM, or put the position file there."
-        )
-    numbers = numbers_of_types(log.symbols, reading.options.type_map, reading.name)
-    reading.frames = [Frame(0, numbers, log.positions, values={"energy": log.steps[0].energy})]
-    _apply(log.steps[0], reading.frames[0], reading)
-    _note_without_positions(len(log.steps) - 1, reading)
-    reading.leave_out_unconverged([0] * (not log.steps[0].converged), "SCF run NOT converged")
-
-
-def _apply(step: cp2k_log.Step, frame: Frame, reading: Reading) -> None:
-    if step.is_cut:
-        reading.notes.append(f"the log is cut off inside the results of frame {frame.index}")
-    if step.forces is not None:
-        frame.columns.setdefault("forces", step.forces)
-    if step.stress is not None:
-        frame.values["stress"] = step.stress
-
-
-def _note_without_positions(count: int, reading: Reading) -> None:
-    if count > 0:
-        reading.notes.append(f"{counted(count, 'step')} of the log without positions left out")
-
-
-def _add_cells(main: Path, logs: list[cp2k_log.Log], reading: Reading) -> None:
-    if not reading.frames:
-        return
-    box = cp2k_input.find_box(main, logs[0].box if logs else None)
-    cell_file = _existing(main.with_name(re.sub(r"-pos-(\d+)\.xyz.*", r"-\1.cell", main.name)))
-    cells = {}
-    if cell_file is not None and cell_file != main:
-        with open_text(cell_file) as file:
-            rows = [line.split() for line in file if line[-1] == "\n" and "#" not in line]
-        cells = {int(row[0]): parse_floats(row[2:11], 9).reshape(3, 3) for row in rows if row}
-    for frame in reading.frames:
-        frame.cell = cells.get(frame.values.get("step", -1))
-        if frame.cell is None and box is not None and box.varies and not _is_log(main):
-            raise reading.error(
-                "the cell changes in this run, but NAME-1.cell does not give it for this step. "
-                "Print it with MOTION/PRINT/CELL.",
-                frame.index,
-            )
-        if frame.cell is None and box is not None and reading.options.cell is None:
-            frame.cell = box.cell
-        frame.pbc = None if box is None else box.pbc
-        if frame.cell is None and reading.options.cell is None and reading.options.pbc is None:
-            raise reading.error(
-                "the cell is unknown. Put the run's input, log or NAME-1.cell beside this file, or "
-                f"set {spell_option('cell', 'A,B,C')}; for a molecule, {spell_option('pbc', 'F')}."
-            )
+def _forget_zeroed_forces(reading: Reading) -> None:
+    """CP2K prints zero for the force on a fixed atom, which is no label."""
+    tables = [frame.columns["forces"] for frame in reading.frames if "forces" in frame.columns]
+    count = sum(int((table == 0).sum()) for table in tables)
+    for table in tables:
+        table[table == 0] = np.nan
+    if count:
+        reading.notes.append(f"{counted(count, 'force component')} of fixed atoms left out")

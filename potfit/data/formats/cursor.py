@@ -9,6 +9,7 @@ from typing import IO
 import numpy as np
 
 from potfit.data.files import mend_encoding, open_text
+from potfit.data.formats.damage import unreadable
 from potfit.data.formats.numbers import looks_cut, parse_floats
 from potfit.data.frames import Frame, Reading
 
@@ -20,12 +21,12 @@ class EndOfFile(Exception):
 class Cursor:
     """A position in a text file. `line` is the number of the line that was read last."""
 
-    def __init__(self, file: IO[str], comment: str | None) -> None:
+    def __init__(self, file: IO[str], comment: str | tuple[str, ...] | None) -> None:
         self.line = 0
         self.line_is_whole = True
         self.ended_in_table = False
         self._file = file
-        self._comment = comment
+        self._comments = (comment,) if isinstance(comment, str) else comment or ()
         self._ahead: list[str] | None = None
         self._unread: collections.deque[str] = collections.deque()
 
@@ -38,7 +39,7 @@ class Cursor:
             self.line += 1
             self.line_is_whole = text[-1] == "\n"
             words = (text if text.isascii() else mend_encoding(text)).strip("\x1a").split()
-            if words and not (self._comment and words[0].startswith(self._comment)):
+            if words and not words[0].startswith(self._comments):
                 self._ahead = words
         return self._ahead
 
@@ -70,7 +71,7 @@ class Cursor:
         lines = list(itertools.islice(self._file, rows))
         text, table = "".join(lines), list(map(str.split, lines))
         plain = text.isascii() and "\x1a" not in text and text.endswith("\n")
-        commented = self._comment is not None and self._comment in text
+        commented = any(comment in text for comment in self._comments)
         if not (plain and width) or commented or set(map(len, table)) != {width}:
             self._unread.extend(lines)
             return []
@@ -93,7 +94,7 @@ def read_frames(
     path: Path,
     reading: Reading,
     parse_frame: Callable[[Cursor, int, Reading], Frame],
-    comment: str | None = None,
+    comment: str | tuple[str, ...] | None = None,
 ) -> None:
     """Call `parse_frame` until the file ends. Its ValueError gets the frame and the line."""
     with open_text(path) as file:
@@ -107,6 +108,8 @@ def read_frames(
                     raise reading.error(str(error), index, cursor.line) from None
                 reading.cut_short(index, cursor.line)
                 return
+            except (IndexError, KeyError, AssertionError, OverflowError) as error:
+                raise unreadable(reading, error, cursor.line) from error
         if cursor.ended_in_table:
             reading.notes.append("the last line has no line break; check that it is whole")
 

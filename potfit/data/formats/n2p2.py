@@ -73,7 +73,8 @@ def _refuse_short_bonds(reading: Reading) -> None:
         ratio = typical_bond_ratio(geometries)
     except PotfitError:
         return  # The checks of the geometry that follow name the frame.
-    if ratio < SHORTEST_TYPICAL_BOND:
+    # Atoms that coincide are a fault of another kind, which the checks that follow name.
+    if 0.01 < ratio < SHORTEST_TYPICAL_BOND:
         raise reading.error(
             f"n2p2 files name no units, and in the customary Bohr the bonds would have {ratio:.0%} "
             f"of their usual length. Set {spell_option('length_unit', 'Ang')} and "
