@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from potfit.analysis.evaluation import evaluate
     from potfit.analysis.selection import select
     from potfit.analysis.stability import check
-    from potfit.calculator import Calculator, UncertaintyError
+    from potfit.calculator import Calculator, UncertaintyError, UncertaintyWarning
     from potfit.data import Dataset, read
     from potfit.metrics import Errors
     from potfit.potential import Potential, load
@@ -31,6 +31,7 @@ __all__ = [
     "Potential",
     "PotfitError",
     "UncertaintyError",
+    "UncertaintyWarning",
     "calibrate",
     "check",
     "compare",
@@ -51,6 +52,7 @@ _HOMES = {
     "FitResult": "potfit.train",
     "Potential": "potfit.potential",
     "UncertaintyError": "potfit.calculator",
+    "UncertaintyWarning": "potfit.calculator",
     "calibrate": "potfit.analysis.calibration",
     "check": "potfit.analysis.stability",
     "compare": "potfit.analysis.comparison",

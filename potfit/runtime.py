@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from potfit.cache import tidy_cache
+from potfit.forking import require_own_jax
 
 # A batch is a handful of frames, so more devices than this would get nothing to do.
 _MOST_CPU_DEVICES = 4
@@ -32,6 +33,7 @@ def precision(dtype: DTypeLike) -> Iterator[None]:
 
 def prepare_runtime() -> None:
     """Called by whatever runs a model. The user's own choices stand, where they are safe."""
+    require_own_jax()
     _keep_freed_memory()
     _use_cores_as_devices()
     if jax.distributed.is_initialized():

@@ -13,9 +13,10 @@ import numpy as np
 from potfit.data.assembly import check_dataset
 from potfit.data.dataset import ATOM_ARRAYS, FRAME_ARRAYS, Dataset, Source, join
 from potfit.data.formats import field_json
-from potfit.data.formats.hdf5 import STORE_FORMAT, as_text, load
+from potfit.data.formats.hdf5 import STORE_FORMAT, as_text, load, open_hdf5
 from potfit.data.formats.store import VERSION
 from potfit.data.paths import expand
+from potfit.data.weights import LABEL_WEIGHT_FIELDS
 from potfit.exceptions import PotfitError
 
 
@@ -33,7 +34,7 @@ def find_stores(source: Any) -> list[Path]:
 
 def _is_store(path: Path) -> bool:
     # Whatever is wrong with a file, the ordinary reader will say so.
-    with contextlib.suppress(OSError, KeyError, ValueError), h5py.File(path, "r") as file:
+    with contextlib.suppress(OSError, KeyError, ValueError), open_hdf5(path) as file:
         return as_text(file.attrs["format"]) == STORE_FORMAT and file.attrs["version"] <= VERSION
     return False
 
@@ -42,7 +43,7 @@ class StoreView:
     """The frames of one or more stores, numbered through. Only their sizes are held in memory.
 
     Args:
-        fields: The names of the fields to read along with the frames.
+        fields: The names of the fields to read along with the frames and their labels' weights.
     """
 
     def __init__(self, paths: Sequence[Path], fields: Sequence[str] = ()) -> None:
@@ -77,7 +78,7 @@ class _Store:
                 _StoredField(name, kind, file[kind][str(slot)], np.diff(self.offsets))
                 for kind in ("frame_fields", "atom_fields")
                 for slot, name in enumerate(json.loads(load(file[kind]["names"]).tobytes()))
-                if name in fields
+                if name in fields or name in LABEL_WEIGHT_FIELDS
             ]
 
     def _read_stamp(self) -> tuple[int, int]:
@@ -89,7 +90,7 @@ class _Store:
         try:
             if self._read_stamp() != self._stamp:
                 raise PotfitError(f"{self._path} changed during the fit. Put the old file back.")
-            with h5py.File(self._path, "r", locking=False) as file:
+            with open_hdf5(self._path) as file:
                 yield file
         except (OSError, KeyError, ValueError) as error:
             raise PotfitError(

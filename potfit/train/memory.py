@@ -15,6 +15,8 @@ from potfit.train.problem import Problem
 from potfit.train.programs import Programs
 from potfit.train.quantities import size
 
+_USABLE_SHARE = 0.7
+
 
 class Memory:
     """Compiles a fit's programs, in smaller shapes where the compiler says that they need too much.
@@ -27,7 +29,7 @@ class Memory:
         self._programs, layout = programs, problem.layout
         # CPU devices share their memory.
         self._copies = layout.local_count if layout.devices[0].platform == "cpu" else 1
-        own_limit = problem.settings.memory_limit or usable_memory(layout)
+        own_limit = problem.settings.memory_limit or _usable_memory(layout)
         self._limit = float(layout.team.gather_numbers(own_limit).min())
         groups = [
             (name, packed.loader, group)
@@ -85,15 +87,24 @@ def _purpose(set_name: str) -> str:
     return "train" if set_name == "train" else "score"
 
 
-def usable_memory(layout: Layout) -> float:
+def _usable_memory(layout: Layout) -> float:
     """Bytes: most of a GPU's memory, or of the machine's or the job's."""
     statistics = layout.devices[layout.own_packs][0].memory_stats() or {}
-    limits = [statistics.get("bytes_limit", math.inf)]
-    if layout.devices[0].platform == "cpu":
-        with contextlib.suppress(AttributeError, ValueError, OSError):
-            limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        limits += job_limits()
-    return 0.7 * min(limits)
+    on_host = host_memory() if layout.devices[0].platform == "cpu" else math.inf
+    return min(_USABLE_SHARE * statistics.get("bytes_limit", math.inf), on_host)
+
+
+def host_memory() -> float:
+    """Bytes: most of the machine's memory, or of the job's."""
+    limits = [math.inf, *job_limits()]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with contextlib.suppress(ImportError):
+        import resource
+
+        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
+            limits.append(cap)
+    return _USABLE_SHARE * min(limits)
 
 
 def job_limits(root: Path = Path("/")) -> list[int]:

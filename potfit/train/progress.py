@@ -24,7 +24,10 @@ from potfit.train.settings import LEAST_SQUARES, Settings
 from potfit.train.state import TrainState
 
 _COLUMNS = {"energy_per_atom": "energy", "forces": "forces", "stress": "stress"}
-_ORIGINS = {"none": "no energy label, so energies are arbitrary"}
+_ORIGINS = {
+    "none": "no energy label, so energies are arbitrary",
+    "estimate": "lone atoms, estimated",
+}
 _ROWS = 20
 _LONGEST_SILENCE = 60.0  # seconds
 
@@ -103,6 +106,7 @@ class Progress:
         if settings.ensemble != 1:
             model.append(f"ensemble of {settings.ensemble}")
         train, plan, layout = problem.sets["train"], problem.epoch_plan(0), problem.layout
+        drawn = sum(len(pack) for _, packs in plan for pack in packs)
         devices = counted(len(layout.devices), f"{jax.default_backend().upper()} device")
         devices += f" of {layout.team.size} processes" * (layout.team.size > 1)
         length = counted(settings.steps, "step") if settings.steps else duration(settings.time or 0)
@@ -118,7 +122,7 @@ class Progress:
             ),
             "Model": ", ".join(model),
             "Loss": " + ".join(_describe_term(name, term) for name, term in problem.terms.items()),
-            "Batches": f"{len(train.loader.data) / len(plan):.1f} frames on {devices}, "
+            "Batches": f"{drawn / len(plan):.1f} frames on {devices}, "
             f"{counted(len(train.groups), 'shape')}, "
             f"{padding_share(train.loader.edges, plan):.0%} padding",
             "Training": ", ".join(training),
@@ -204,10 +208,10 @@ class Progress:
         if settings.optimizer == LEAST_SQUARES:
             origin = f"regularisation {state.history[state.best_step - 1]['regularisation']:g}"
         self.say(f"\nKept the weights of {origin}{place}, after {elapsed}.")
+        for caveat in result.potential.metadata.get("caveats", ()):
+            self.say(textwrap.fill(caveat, 100))
         if state.skipped:
             self.warn(f"{counted(state.skipped, 'step')} of {state.step:,} had to be skipped.")
-        if not state.best_step:
-            self.warn("No validation was better than the one before training, so that was kept.")
         if settings.time and not settings.steps and self._clock() > 1.15 * settings.time:
             self.warn("The time was too short for starting and compiling. Give more.")
 

@@ -14,7 +14,7 @@ from potfit.data.assembly import assemble, check_dataset
 from potfit.data.dataset import ATOM_ARRAYS, FRAME_ARRAYS, Dataset, Source
 from potfit.data.formats import field_json
 from potfit.data.formats.atoms import fields_of_frame, labels_of_frame
-from potfit.data.formats.hdf5 import STORE_FORMAT, load
+from potfit.data.formats.hdf5 import STORE_FORMAT, load, reading_hdf5
 from potfit.data.frames import Frame, Reading
 from potfit.data.keys import MARKER, PLAIN
 from potfit.data.options import ReadOptions
@@ -82,7 +82,7 @@ def _numeric_layout(value: Any, per_atom: bool) -> object:
 
 def read_store(path: Path, reading: Reading) -> Dataset:
     """Read a store, applying the user's options as for any other file."""
-    with h5py.File(path, "r") as file:
+    with reading_hdf5(path, reading) as file:
         version = int(file.attrs["version"])
         if version > VERSION:
             raise reading.error(
