@@ -1,10 +1,15 @@
-"""Whether a fit is solved by least squares, and whether its settings allow that."""
+"""Whether a fit is solved by least squares, and whether its settings and the memory allow that."""
 
+import math
+
+from potfit.data import Dataset
 from potfit.exceptions import PotfitError
 from potfit.models import ZBL, Model, Sum
 from potfit.models.linear import Linear
 from potfit.train.constraints import REFERENCES
 from potfit.train.extensions import Extensions
+from potfit.train.memory import host_memory
+from potfit.train.quantities import size
 from potfit.train.sections import Curve
 from potfit.train.settings import LEAST_SQUARES, Settings
 
@@ -16,6 +21,9 @@ _OBJECTS_FOR_STEPS = (
     "learning_rate", "terms", "targets", "penalties", "metrics", "project", "update_state",
     "callbacks",
 )  # fmt: skip
+# The solution holds this many float64 matrices of unknowns × unknowns at its peak, and the sum of
+# the equations two such matrices and this many of unknowns × the labels of a frame.
+_SQUARES_HELD, _ROWS_HELD = 7, 5
 
 
 def is_solved_directly(settings: Settings, extensions: Extensions) -> bool:
@@ -46,6 +54,30 @@ def refuse_step_settings(settings: Settings, extensions: Extensions) -> None:
             f"A linear model is solved by least squares, which cannot have {found[0]}. Leave "
             "that out, or set optimizer to soap to train the model step by step."
         )
+
+
+def require_memory(model: Model, sets: list[Dataset], settings: Settings) -> None:
+    """Raise if least squares on these sets would need more memory than it may take."""
+    functions = sum(term.polynomials.size for term in _terms(model) if isinstance(term, Linear))
+    unknowns = len(model.elements) * (functions + 1)
+    limit = settings.memory_limit or host_memory()
+    remedy = "raise memory_limit" if settings.memory_limit else "use a machine with more memory"
+    if (need := 8 * _SQUARES_HELD * unknowns**2) > limit:
+        most = math.isqrt(int(limit / (8 * _SQUARES_HELD)))
+        raise PotfitError(
+            f"Least squares with {unknowns:,} unknowns needs {size(need)}, and the limit of "
+            f"{size(limit)} allows {most:,}. Lower knots (pair) or basis_size (ace), {remedy}, "
+            "or set optimizer to soap to train the model step by step."
+        )
+    for data in sets:
+        frame = int(data.atom_counts.argmax())
+        atoms = int(data.atom_counts[frame])
+        if (need := 8 * unknowns * (2 * unknowns + _ROWS_HELD * (3 * atoms + 8))) > limit:
+            raise PotfitError(
+                f"{data.place(frame)}, with {atoms:,} atoms, needs {size(need)} in least squares, "
+                f"and the limit is {size(limit)}. Leave the frame out with skip_frames, lower "
+                f"knots (pair) or basis_size (ace), or {remedy}."
+            )
 
 
 def _is_linear(model: Model) -> bool:
