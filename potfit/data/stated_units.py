@@ -107,7 +107,7 @@ def _take_system(reading: Reading, key: str) -> dict[str, str]:
         return {}
     text = first.values[key]
     same = {str(frame.values.pop(key, "")) for frame in reading.frames} == {text}
-    found = {}
+    found: dict[str, str] = {}
     for word in re.split(r"[,;\s]+", _SYSTEMS.get(text.lower(), text).strip()):
         meanings = {q: unit for q in units.QUANTITIES if (unit := units.spelled(word, q))}
         if len(meanings) != 1 or not same:

@@ -15,7 +15,7 @@ from potfit.data.keys import PLAIN
 def read_npz(path: Path, reading: Reading) -> None:
     """Add the archive's frames. Arrays of objects are pickles, and are never loaded."""
     arrays = _load(path, reading)
-    if "R" in arrays and np.ndim(arrays.get("lattice")) > 1:
+    if "R" in arrays and np.ndim(arrays.get("lattice", 0)) > 1:
         # sGDML, whose layout this is, keeps lattice vectors in columns.
         arrays["lattice"] = np.swapaxes(arrays["lattice"], -1, -2)
     if {"old_forces", "forces"} <= arrays.keys():
