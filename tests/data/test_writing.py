@@ -53,6 +53,9 @@ def frames(draw):
         "weight": draw(st.floats(0, 9)),
     }
     atoms.info["config_type"] = draw(st.text(max_size=8))
+    if count == 1:
+        # A neutral lone atom would be a reference energy and no frame.
+        atoms.info["charge"] = 1
     atoms.arrays["forces"] = array(labels, count, 3)
     words = st.text(st.characters(categories=["L", "N", "P", "S"]) | st.just(" "), max_size=4)
     for name, elements in (
