@@ -45,32 +45,46 @@ def with_notes(part: Dataset, notes: Sequence[str]) -> Dataset:
     return dataclasses.replace(part, sources=(source, *part.sources[1:]))
 
 
-def without_repeats(jobs: Sequence[Dataset]) -> list[Dataset]:
-    """The frames of each file, less those that another of the files holds too."""
+def is_job(file: Dataset) -> bool:
+    """Whether the frames of one file are the output of a program's run."""
+    return file.sources[0].format in JOB_FORMATS
+
+
+def without_repeats(files: Sequence[Dataset]) -> list[Dataset]:
+    """The frames of each file, less those of a job that another output or a copy holds too."""
+    if len(files) < 2 or not any(map(is_job, files)):
+        return list(files)
     places = sorted(
         (energy, slot, frame)
-        for slot, job in enumerate(jobs)
-        for frame, energy in enumerate(job.energies.tolist())
-        if len(jobs) > 1 and energy == energy
+        for slot, file in enumerate(files)
+        for frame, energy in enumerate(file.energies.tolist())
+        if energy == energy
     )
-    ranks = [(JOB_FORMATS.index(job.sources[0].format), slot) for slot, job in enumerate(jobs)]
-    holders: list[dict[int, str]] = [{} for _ in jobs]
+    ranks = [
+        (JOB_FORMATS.index(file.sources[0].format) if is_job(file) else -1, slot)
+        for slot, file in enumerate(files)
+    ]
+    holders: list[dict[int, str]] = [{} for _ in files]
     recent: collections.deque[tuple[float, int, int]] = collections.deque(maxlen=_MOST_COMPARED)
     for place in places:
         while recent and place[0] - recent[0][0] > _SAME_ENERGY:
             recent.popleft()
         for earlier in recent:
             (_, kept, its), (_, other, frame) = sorted((earlier, place), key=lambda p: ranks[p[1]])
-            name = jobs[kept].sources[0].name
-            if name == jobs[other].sources[0].name or frame in holders[other]:
-                continue
-            if _are_same(jobs[kept], its, jobs[other], frame):
+            name = files[kept].sources[0].name
+            is_open = is_job(files[other]) and frame not in holders[other]
+            is_open = is_open and name != files[other].sources[0].name
+            if is_open and _holds(files[kept], its, files[other], frame):
                 holders[other][frame] = name
         recent.append(place)
-    return [_without(job, held) for job, held in zip(jobs, holders, strict=True)]
+    return [_without(file, held) for file, held in zip(files, holders, strict=True)]
 
 
-def _are_same(first: Dataset, one: int, second: Dataset, other: int) -> bool:
+def _holds(first: Dataset, one: int, second: Dataset, other: int) -> bool:
+    """Whether a frame is the same calculation as another, with all its labels and its weight."""
+    lacks_stress = (np.isnan(first.stresses[one]) & np.isfinite(second.stresses[other])).any()
+    if lacks_stress or first.frame_weights[one] != second.frame_weights[other]:
+        return False
     ours, theirs = slice(*first.offsets[one : one + 2]), slice(*second.offsets[other : other + 2])
     if not np.array_equal(first.numbers[ours], second.numbers[theirs]):
         return False

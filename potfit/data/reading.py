@@ -20,7 +20,7 @@ from potfit.data.formats.registry import read_file
 from potfit.data.frames import Reading
 from potfit.data.hints import counted, listed_briefly
 from potfit.data.isolated import lone_atoms, take_lone_atoms
-from potfit.data.jobs import JOB_FORMATS, FailedJob, with_notes, without_repeats
+from potfit.data.jobs import FailedJob, is_job, with_notes, without_repeats
 from potfit.data.options import ReadOptions
 from potfit.data.paths import expand, find_files, is_archive, missing_file
 from potfit.data.provenance import file_id
@@ -50,7 +50,7 @@ def read(source: Any, **options: Any) -> Dataset:
 class _Part:
     data: Dataset
     options: ReadOptions
-    is_job: bool = False
+    is_file: bool = False
 
 
 @dataclasses.dataclass
@@ -93,16 +93,18 @@ class _Collection:
             )
 
     def joined(self) -> Dataset:
-        jobs = [part for part in self.parts if part.is_job]
+        files = [part for part in self.parts if part.is_file]
+        has_jobs = any(is_job(file.data) for file in files)
+        has_frames = any(len(part.data) for part in self.parts)
         for failure in self.failures:
             # A shell hands a glob over as a list of names, so among other jobs a name may fail.
-            if not (jobs if failure.was_named else any(len(part.data) for part in self.parts)):
+            if not (has_jobs if failure.was_named else has_frames):
                 others = len(self.failures) - 1
                 more = f" No frames came from {counted(others, 'other job')} either."
                 raise PotfitError(failure.message + (more if others else ""))
         if not self.parts:
             raise PotfitError("There is nothing to read: the list of files or frames is empty.")
-        for part, data in zip(jobs, without_repeats([job.data for job in jobs]), strict=True):
+        for part, data in zip(files, without_repeats([file.data for file in files]), strict=True):
             part.data = data
         parts = self._thinned()
         notes = [*self.notes, *(f"left out: {failure.message}" for failure in self.failures)]
@@ -175,7 +177,7 @@ class _Collection:
             except FailedJob as error:
                 self.failures.append(_Failure(str(path), str(error), was_named))
             else:
-                self.parts.append(_Part(data, options, data.sources[0].format in JOB_FORMATS))
+                self.parts.append(_Part(data, options, is_file=True))
 
     def _is_known(self, path: Path, options: ReadOptions, was_named: bool) -> bool:
         """Whether the file was read before, other than under a name that the user gives twice."""

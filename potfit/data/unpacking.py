@@ -60,8 +60,8 @@ def _members(file: IO[bytes]) -> Iterator[_Member]:
     file.seek(0)
     tape = tarfile.TarFile(fileobj=file)
     for member in (member for member in tape if not member.isdir()):
-        opener = functools.partial(tape.extractfile, member) if member.isfile() else None
-        yield member.name, member.size, opener
+        extract = functools.partial(tape.extractfile, member)
+        yield member.name, member.size, extract if member.isfile() else None
     # tarfile takes a damaged or missing header for the end, which is a block of zeros.
     file.seek(tape.offset)
     if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):

@@ -1,6 +1,7 @@
 """The outputs of electronic-structure codes, against values worked out by hand."""
 
 import json
+import re
 import shutil
 import zlib
 
@@ -369,10 +370,45 @@ def test_aselmdb_rows_that_are_refused(codes, tmp_path):
         == 2
     )
     huge = {"positions": {"__ndarray__": [[10**9, 3], "float64", [0]]}}
-    with pytest.raises(PotfitError, match=r"frame 0: .*claims the shape"):
+    with pytest.raises(PotfitError, match="claims the shape"):
         read(database("b", zlib.compress(json.dumps(huge).encode())))
     with pytest.raises(PotfitError, match="pickles"):
         read(database("c", b"\x80\x04N."))
     (tmp_path / "d").write_bytes((codes / "frames.aselmdb").read_bytes()[:8192])
     with pytest.raises(PotfitError, match="cut off"):
         read(tmp_path / "d")
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("OUTCAR.lepsilon", "0.100000"),
+        ("vasprun_ibrion8.xml", "0.10000000"),
+        ("ML_AB", "0.10000000"),
+        ("aenet.xsf", "0.10000000"),
+        ("castep.md", "<-- F"),
+        ("cp2k_energy_in_ev.log", "FORCES|      "),
+        ("pw_not_converged.out", "force =    "),
+        ("gaussian_standard_orientation.log", "0.050000000 "),
+    ],
+)
+def test_a_damaged_line_of_forces_changes_nothing_or_is_named(codes, tmp_path, name, table):
+    lines, whole = (codes / name).read_text().splitlines(keepends=True), read(codes / name)
+    rows = [at for at, line in enumerate(lines) if table in line]
+    assert rows
+    for at in rows:
+        for damaged in ([], [lines[at]] * 2, [lines[at].replace(".", ".x")]):
+            (tmp_path / name).write_text("".join([*lines[:at], *damaged, *lines[at + 1 :]]))
+            try:
+                assert read(tmp_path / name).fingerprint() == whole.fingerprint()
+            except PotfitError as error:
+                assert re.search(r"line \d", str(error))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["GIN_CFG\nSize\n1\nEND_CFG\n", "N 1 1\n#X 9 0 0\n#Y 0 9 0\n#Z 0 0 9\n#F\n0 0 0 0 0 0 0\n"],
+)
+def test_a_damaged_first_line_is_named(file_of, text):
+    with pytest.raises(PotfitError, match=r"frame 0, line 1: (?!cannot be read)"):
+        read(file_of(text, "a.cfg"))

@@ -61,6 +61,10 @@ def test_each_step_is_read_once(codes, public_data, tmp_path):
     real = public_data / "formats/vasp"
     both = read([real / "OUTCAR.h2o.md", real / "vasprun.h2o.md.xml"])
     assert len(both) == 3
+    both.write(tmp_path / "copy.xyz")
+    assert len(read([real / "OUTCAR.h2o.md", tmp_path / "copy.xyz"])) == 3
+    no_stress = f"{tmp_path}/copy.xyz::stress_key=none"
+    assert read([real / "OUTCAR.h2o.md", no_stress]).label_counts()["stress"] == 3
     # The same energy with other positions is another frame.
     text = (codes / "OUTCAR.lepsilon").read_text()
     (tmp_path / "OUTCAR").write_text(text.replace("1.80000", "1.80100"))

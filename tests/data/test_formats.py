@@ -270,7 +270,7 @@ def test_deepmd_mixed_types_and_unequal_files(file_of, tmp_path):
         "energy.raw": "1\n2\n",
     }.items():
         file_of(text, name)
-    data = read(tmp_path)
+    data = read(tmp_path, isolated_atoms="keep")
     assert (data.numbers.tolist(), data.positions[:, 0].tolist()) == ([8, 1, 1], [0, 1, 2])
     file_of("1\n", "energy.raw")
     with pytest.raises(PotfitError, match="does not fit 2 frames"):
@@ -408,7 +408,7 @@ def test_h5md_with_own_steps_and_units(tmp_path):
             file[f"{name}/value"].attrs["unit"] = unit
         file["particles/all/species"], file["particles/all/box/edges"] = [1], [2.0, 3.0, 4.0]
         file["particles/all/box"].attrs["boundary"] = ["periodic", "periodic", "none"]
-    data = read(tmp_path / "a.h5md", elements="Ar")
+    data = read(tmp_path / "a.h5md", elements="Ar", isolated_atoms="keep")
     assert data.label_counts() == {"energy": 1, "forces": 3, "stress": 0}
     close([data.energies[1], data.forces[1, 0], data.cells[1, 2, 2]], [1, 1 / 964.85332, 40])
 

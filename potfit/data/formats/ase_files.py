@@ -130,6 +130,11 @@ def guess_format(path: Path, reading: Reading) -> str:
     from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 
     _refuse_pickles_and_loose_arrays(path, reading)
+    if path.is_file() and read_head(path)[0].startswith(b"\x89HDF"):
+        raise reading.error(
+            "this HDF5 file has none of the layouts that potfit reads, which docs/formats.md "
+            "lists. Check that it is the right file."
+        )
     name = None
     with _plain_location(path) as location, contextlib.suppress(UnknownFileTypeError):
         name = filetype(location)

@@ -215,7 +215,8 @@ class _Log:
         return Box(cell, periodic_axes(periodic[1] if periodic else "XYZ"), varies)
 
     def _shapes(self, start: int, stop: int) -> list[Shape]:
-        shapes, first_angles = [], None
+        shapes: list[Shape] = []
+        first_angles = None
         energies = list(_MD_ENERGY.finditer(self.text, start, stop))
         for energy, end in zip(energies, [*(e.start() for e in energies[1:]), stop], strict=False):
             rows = _MD_CELL.finditer(self.text, energy.end(), end)

@@ -14,7 +14,7 @@ class CountedLines(io.TextIOWrapper):
     line: int | None = 0
 
     def __init__(self, file: IO[bytes], first_line: int = 1) -> None:
-        super().__init__(file, encoding="utf-8-sig", errors="replace")  # type: ignore[type-var]
+        super().__init__(file, encoding="utf-8-sig", errors="replace")
         self.line = first_line - 1
 
     def readline(self, size: int = -1) -> str:  # type: ignore[override]
@@ -44,6 +44,6 @@ def unreadable(reading: Reading, error: BaseException, line: int | None = None) 
     return reading.error(
         f"cannot be read{after} ({reason}). It may be damaged or cut off: mend it, or copy it "
         f"again. If its format was mistaken, set {spell_option('format', 'NAME')}.",
-        last.index + 1 if last else 0,
+        last.index + 1 if last else 0 if line else None,
         line or None,
     )

@@ -154,7 +154,7 @@ class _Output:
 
     def _rows(self, heading: int, count: int) -> list[list[str]]:
         """The words of the table below `heading`, which must have just `count` rows."""
-        rows = []
+        rows: list[list[str]] = []
         for self.at in range(heading + 1, heading + count + 2):
             line = self.lines[self.at] if self.at < len(self.lines) else ""
             if (_VECTOR.match(line) is None) == (len(rows) < count):

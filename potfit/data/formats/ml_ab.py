@@ -10,6 +10,7 @@ import numpy as np
 from potfit.data.elements import numbers_of_types
 from potfit.data.formats.cursor import Cursor, EndOfFile, parse_count, read_frames
 from potfit.data.formats.numbers import looks_cut, parse_floats
+from potfit.data.formats.outcar import STRESS_CONVENTIONS
 from potfit.data.frames import Frame, Reading
 
 _RULES = ("*****", "=====", "-----")
@@ -17,11 +18,7 @@ _RULES = ("*****", "=====", "-----")
 
 def read_ml_ab(path: Path, reading: Reading) -> None:
     """Add the file's configurations to `reading`."""
-    reading.defaults |= {
-        "stress_unit": "kbar",
-        "stress_sign": "compression",
-        "stress_order": "xx,yy,zz,xy,yz,zx",
-    }
+    reading.defaults |= STRESS_CONVENTIONS
     declared: list[int] = []
 
     def parse_frame(cursor: Cursor, index: int, reading: Reading) -> Frame:

@@ -19,6 +19,11 @@ from potfit.data.frames import Frame, Reading
 from potfit.data.hints import counted
 from potfit.data.jobs import charge_field
 
+STRESS_CONVENTIONS = {
+    "stress_unit": "kbar",
+    "stress_sign": "compression",
+    "stress_order": "xx,yy,zz,xy,yz,zx",
+}
 _KEYWORD = re.compile(
     r" +(vasp\.\d|TITEL|POTCAR:|ions per type|NELM += *\d+;|direct lattice vectors|in kB|POSITION"
     r"|ML FORCE on cell|FORCE on cell|free  energy|energy  without)|-+ (Iteration|aborting loop)"
@@ -31,11 +36,7 @@ _FROZEN = ("2", "3", "4")
 
 def read_outcar(path: Path, reading: Reading) -> None:
     """Add the converged first-principles steps to `reading`."""
-    reading.defaults |= {
-        "stress_unit": "kbar",
-        "stress_sign": "compression",
-        "stress_order": "xx,yy,zz,xy,yz,zx",
-    }
+    reading.defaults |= STRESS_CONVENTIONS
     with open_text(path) as file:
         # A last line without its line break may have lost digits.
         run = _Run(enumerate((text for text in file if text[-1] == "\n"), 1), reading)
@@ -84,7 +85,7 @@ class _Run:
         self.numbers: np.ndarray | None = None
         self.cell: np.ndarray | None = None
         self.most_iterations = 0
-        self.counts = np.zeros(0)
+        self.counts: np.ndarray = np.zeros(0, int)
         self._start_run()
 
     def _start_run(self) -> None:

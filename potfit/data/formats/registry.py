@@ -87,6 +87,10 @@ _SIGNATURES = (
     ("potfit-config", r"\A(?:[ \t]*(?:##.*)?\n)*+[ \t]*#N\s+\d+"),
     ("extxyz", _XYZ_START + r"\n.*\n[ \t]*\w+(?:[ \t]+[-+.,\deEdD]+){3}"),
     ("extxyz", r"\A(?:.*\n){1,6}.*(?i:properties *= *\"?species:)"),
+    # With a damaged start these still go to their own readers, which name the line.
+    ("mtp", r"^[ \t]*END_CFG"),
+    ("potfit-config", r"^#Z[ \t].*\n(?:#.*\n){,9}?#F[ \t]*$"),
+    ("lammps-dump", r"^ITEM: NUMBER OF ATOMS"),
 )
 
 
