@@ -108,12 +108,12 @@ def _check_files(
     """Check a set and its held-out sets as one. Returns the problems and `Audit.tested`."""
     # Isolated atoms that disagree would stop the join, and only the training set's are used.
     both = join([dataset, *(dataclasses.replace(own, isolated_energies={}) for own in held_out)])
-    first_held_out, tested = len(dataset.sources), {}
+    tested: dict[str, str] = {}
     # Every other test would take another state for a wrong label, and advise on it wrongly.
     problems = electrons.check_states(both)
     if not problems:
         both = dataclasses.replace(both, frame_fields={}, atom_fields={})
-        problems, tested = _check_labels(both, first_held_out, budget, references)
+        problems, tested = _check_labels(both, len(dataset.sources), budget, references)
     return [
         dataclasses.replace(problem, frames=tuple(f for f in problem.frames if f < len(dataset)))
         for problem in _worded(problems, both, False)

@@ -125,6 +125,7 @@ def _impossible(
 def _unit_mend(dataset: Dataset, frames: np.ndarray, target: str, excess: float) -> str:
     """Name the units in which labels that are `excess` times too large would be possible."""
     used = mends.conventions_of(dataset, frames)
+    names: tuple[str, ...]
     if target == "forces":
         unit, names, size = used.force_unit or "eV/Ang", mends.FORCE_UNITS, units.force_factor
     else:
