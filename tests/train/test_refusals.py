@@ -53,10 +53,10 @@ def test_an_ion_in_a_streamed_store_stops_the_fit(tmp_path, monkeypatch):
 
 
 def test_least_squares_is_refused_before_it_takes_the_memory():
-    grid = 2.5 * np.indices((2, 4, 5)).reshape(3, -1).T
-    atoms = Atoms(np.arange(21, 61), grid, info={"energy": -1.0})
-    message = refusal([atoms], memory_limit="2GB")
-    assert all(part in message for part in ("Least squares", "2 GB", "knots", "soap"))
+    message = refusal(argon.TRAIN, knots=200, memory_limit="1MB")
+    assert all(part in message for part in ("201 unknowns", "limit of 1 MB", "knots", "soap"))
+    with pytest.raises(potfit.PotfitError, match=r"38,440 unknowns needs 82\.7 GB"):
+        require_memory(PairSpline(tuple(range(21, 61))), [], Settings(memory_limit="2GB"))
 
 
 def test_least_squares_names_a_frame_that_is_too_large():
