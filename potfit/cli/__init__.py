@@ -66,7 +66,8 @@ def main() -> None:
             app(prog_name="potfit")
         except SystemExit:
             # A result that does not reach a full disk is a failure.
-            print(end="", flush=True)
+            if sys.stdout is not None:
+                sys.stdout.flush()
             raise
     except PotfitError as error:
         _fail(str(error))

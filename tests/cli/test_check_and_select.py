@@ -2,33 +2,15 @@
 
 import dataclasses
 import json
-import sys
 
 import ase.io
 import numpy as np
-import pytest
 from ase.build import bulk
 
 import potfit
-from potfit.cli import main
 from potfit.models import Equivariant, LennardJones
 from tests.structures import untrained
 from tests.toy_models import shaken
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["potfit", *line.split()])
-        with pytest.raises(SystemExit) as caught:
-            main()
-        captured = capsys.readouterr()
-        return caught.value.code, captured.out + captured.err
-
-    return run
 
 
 def test_check_exits_with_its_verdict(run):
