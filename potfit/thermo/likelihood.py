@@ -56,9 +56,9 @@ class Likelihood:
         """(packs, labels) in units of their noise, and zero for those that are missing."""
         found, sizes = predict_batch(self._model, self.params(vector), batch), batch.atom_counts
         pairs = {
-            "energy": (found.energies / sizes, batch.energies / sizes, batch.frame_weights),
+            "energy": (found.energies / sizes, batch.energies / sizes, batch.energy_weights),
             "forces": (found.forces, batch.forces, batch.atom_weights[..., None]),
-            "stress": (found.stresses, batch.stresses, batch.frame_weights[..., None]),
+            "stress": (found.stresses, batch.stresses, batch.stress_weights[..., None]),
         }
         parts = []
         for name, noise in self._noise.items():

@@ -12,7 +12,6 @@ from potfit.analysis.evaluation import evaluate
 from potfit.data import Dataset, read
 from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
-from potfit.limits import MOST_MEMBERS, require_within
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential, as_potential
 from potfit.runtime import precision, prepare_runtime
@@ -68,7 +67,6 @@ def sample_posterior(
     require_positive(
         step_size=step_size, prior_width=prior_width, checkpoint_interval=checkpoint_interval
     )
-    require_within(members, MOST_MEMBERS, "members", "Keep fewer.")
     sampler = as_listed(sampler, ("sgld", "sghmc"))
     if sampler not in ("sgld", "sghmc"):
         raise PotfitError(f'sampler must be "sgld" or "sghmc", not {sampler!r}.')
