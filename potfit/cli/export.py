@@ -56,22 +56,20 @@ def export(
     if not verify and (ranks != 1 or lmp):
         raise PotfitError("--ranks and --lmp say how to verify. Add --verify.")
 
+    from potfit.export.folder import read_record
+
     if code == "lammps":
         words = [*(elements or ()), *(further or ())]
         symbols = " ".join(words).replace(",", " ").split() if words else None
-        potfit.export.to_lammps(potential, out, elements=symbols)
-        print(f"Wrote {out}, for the atom types {_atom_types(out)}.")
+        record = read_record(potfit.export.to_lammps(potential, out, elements=symbols))
+        types = ", ".join(f"{index} {name}" for index, name in enumerate(record["names"], 1))
+        print(f"Wrote {out}, for the atom types {types}.")
     else:
         write = potfit.export.to_openmm if code == "openmm" else potfit.export.to_stablehlo
-        write(potential, out)
+        record = read_record(write(potential, out))
         print(f"Wrote {out}.")
+    for caveat in record["caveats"]:
+        print(caveat)
     print(_NEXT_STEPS[code], flush=True)
     if verify:
         print(f"\n{potfit.export.verify(potential, out, ranks=ranks, lmp=lmp)}\nThey match.")
-
-
-def _atom_types(out: Path) -> str:
-    from potfit.export.folder import read_record
-
-    symbols = read_record(out.expanduser())["names"]
-    return ", ".join(f"{index} {symbol}" for index, symbol in enumerate(symbols, 1))

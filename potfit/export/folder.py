@@ -26,10 +26,13 @@ def write_folder(
     out: str | os.PathLike[str],
     code: str,
     files: Mapping[str, str | bytes],
+    potential: Potential,
     source: Potential | str | os.PathLike[str],
     **facts: Any,
 ) -> Path:
-    """Write the files of an export of `source` for `code`, and a record that holds `facts`.
+    """Write the files of an export for `code`, and a record that holds `facts`.
+
+    `source` is the potential as the user gave it, which may be a file that must stay.
 
     Only files that an earlier export wrote, and that nobody has changed since, are replaced. They
     all go before the first new one comes, so that a kill can leave a part of either export, which
@@ -44,6 +47,7 @@ def write_folder(
     }
     digests = {name: _digest(content) for name, content in contents.items()}
     earlier = _replaceable_files(folder, code, digests, source)
+    facts["caveats"] = list(potential.metadata.get("caveats", ()))
     record = {"written_by": f"potfit {potfit.__version__}", "code": code, **facts, "files": digests}
     remove_leftovers(folder, [RECORD, *contents])
     # All is on disk before anything goes. The stack puts the record in place first, so that each

@@ -35,7 +35,7 @@ def trial_frames(potential: Potential, elements: Collection[int] | None = None) 
     else:
         model = potential.model
         terms = zip(model.terms, potential.params, strict=True) if type(model) is BeadModel else ()
-        bonded = next((term for term in terms if isinstance(term[0], Bonded)), None)
+        bonded = next(((term, own) for term, own in terms if isinstance(term, Bonded)), None)
         if bonded is None or len(wanted) < len(potential.elements):
             raise PotfitError(
                 "A potential with bonds must come from thermo.make_priors, and be exported for "

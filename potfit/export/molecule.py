@@ -19,7 +19,8 @@ def made_up_molecules(bonded: Bonded, params: Any, contact: float) -> Atoms:
     topology = bonded.topology
     ends, lengths = _springs(bonded, params)
     excluded = partners_within(topology, max(topology.exclusions, 1))
-    start = _random_walk(topology, lengths[: len(topology.bonds)].mean(), contact)
+    bonds = lengths[: len(topology.bonds)]
+    start = _random_walk(topology, bonds.mean(), contact)
     arguments = ends, lengths, excluded, contact
     relaxed = minimize(_strain, start.ravel(), arguments, "L-BFGS-B", jac=True)
     positions = relaxed.x.reshape(-1, 3)
@@ -31,7 +32,7 @@ def made_up_molecules(bonded: Bonded, params: Any, contact: float) -> Atoms:
     positions = positions @ turn.T
     sides = np.ptp(positions, axis=0) + contact
     # LAMMPS takes the partners of a bead, up to three bonds away, to be within half the box.
-    repeats = np.where(sides > 7 * lengths[: len(topology.bonds)].max(), 1, 2)
+    repeats = np.ceil(8 * bonds.max() / sides).astype(int)
     corners = np.array(list(np.ndindex(*repeats))) * sides
     return topology.atoms((corners[:, None] + positions).reshape(-1, 3), repeats * sides)
 

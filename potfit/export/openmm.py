@@ -137,7 +137,9 @@ def to_openmm(potential: Potential | str | os.PathLike[str], out: str | os.PathL
     files["example.py"] = _EXAMPLE.format(imports=imports, system=system)
     files["example.pdb"] = _pdb_text(frame)
     symbols = [chemical_symbols[number] for number in potential.elements]
-    return write_folder(out, "openmm", files, source, elements=symbols, tabulated=tabulated)
+    return write_folder(
+        out, "openmm", files, potential, source, elements=symbols, tabulated=tabulated
+    )
 
 
 def openmm_frame(atoms: Atoms, cutoff: float) -> Atoms:

@@ -81,6 +81,7 @@ def to_stablehlo(
         out,
         "stablehlo",
         {_PROGRAM: content, "potential.mlir": text},
+        potential,
         source,
         elements=symbols,
         reference_energies=dict(zip(symbols, potential.reference_energies.values(), strict=True)),

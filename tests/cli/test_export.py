@@ -1,3 +1,4 @@
+import dataclasses
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from tests.export.potentials import need_lammps, potential_of
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     path = tmp_path_factory.mktemp("run") / "potential.h5"
-    potential_of("morse").save(path)
+    dataclasses.replace(potential_of("morse"), metadata={"caveats": ["Mind the gap."]}).save(path)
     return path
 
 
@@ -23,6 +24,7 @@ def test_an_export_is_verified_on_two_ranks(path, tmp_path):
     result = subprocess.run([*command, *flags], capture_output=True, encoding="utf-8", timeout=300)
     assert result.returncode == 0, result.stderr
     assert "types 1 O, 2 C" in result.stdout and "on 2 ranks" in result.stdout
+    assert "Mind the gap." in result.stdout
     rows = [line.split() for line in result.stdout.splitlines() if " eV/" in line]
     assert [row[0] for row in rows] == ["energy", "forces", "stress"]
     assert all(float(row[2]) < float(row[3]) for row in rows)

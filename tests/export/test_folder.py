@@ -74,7 +74,9 @@ def test_the_potential_that_is_exported_and_links_are_never_replaced(tmp_path):
 def test_an_export_that_is_cut_short_at_any_point_leaves_no_mix(tmp_path, monkeypatch):
     def export(version, folder):
         files = {name: f"{name} {version}" for name in ("first", "second", f"only_{version}")}
-        return write_folder(folder, "lammps", files, "potential.h5", version=version)
+        return write_folder(
+            folder, "lammps", files, potential_of("morse"), "potential.h5", version=version
+        )
 
     wholes = [contents(export(version, tmp_path / version)) for version in ("old", "new")]
     moments = []

@@ -13,6 +13,7 @@ from potfit.models.topology import Topology, mass_of
 
 EXAMPLE = """\
 # A short run. From this folder: lmp -in example.in
+# Unless you gave the structure, it is made up, and its energies mean nothing.
 units metal
 atom_style {style}
 read_data example.data

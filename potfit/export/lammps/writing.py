@@ -56,7 +56,9 @@ def to_lammps(
     }
     symbols = [chemical_symbols[number] for number in types]
     names = [name_of(number, beads) for number in types]
-    return write_folder(out, "lammps", files, source, elements=symbols, names=names, **route.facts)
+    return write_folder(
+        out, "lammps", files, potential, source, elements=symbols, names=names, **route.facts
+    )
 
 
 def _atom_types(potential: Potential, elements: Sequence[str | int] | None) -> list[int]:
