@@ -28,6 +28,7 @@ def write_folder(
     files: Mapping[str, str | bytes],
     potential: Potential,
     source: Potential | str | os.PathLike[str],
+    /,
     **facts: Any,
 ) -> Path:
     """Write the files of an export for `code`, and a record that holds `facts`.
