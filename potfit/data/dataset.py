@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,6 +16,7 @@ from potfit.data.options import ReadOptions
 from potfit.data.provenance import FileId
 from potfit.data.splitting import frame_keys, held_out
 from potfit.exceptions import PotfitError
+from potfit.limits import MOST_FIELDS, require_within
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -288,9 +290,11 @@ def _select_fields(fields: Mapping[str, np.ndarray], frames: np.ndarray) -> dict
 
 
 def _join_fields(parts: list[dict[str, np.ndarray]], sizes: list[int]) -> dict[str, np.ndarray]:
-    return {
-        name: np.concatenate(
-            [part.get(name, np.full(size, None)) for part, size in zip(parts, sizes, strict=True)]
-        )
-        for name in dict.fromkeys(name for part in parts for name in part)
-    }
+    names = dict.fromkeys(name for part in parts for name in part)
+    mend = "Give a quantity the same key in all files."
+    require_within(len(names), MOST_FIELDS, "The number of different keys in these files", mend)
+    joined = {name: np.full(sum(sizes), None) for name in names}
+    for part, start in zip(parts, itertools.accumulate(sizes, initial=0), strict=False):
+        for name, column in part.items():
+            joined[name][start : start + len(column)] = column
+    return joined

@@ -15,8 +15,8 @@ _EXPONENTS = np.linspace(0.5, 1.5, 41)
 _TINY = 1e-12
 # A long run of many atoms reaches this many times further than a sample of frames does.
 _HEADROOM = 4.0
-# An uncertainty below this share of the usual force does no harm, however unusual it is.
-_HARMLESS_SHARE = 0.1
+# Rare events of an ordinary run, such as a proton's hop, stay below this share of the usual force.
+_LEAST_SHARE = 0.5
 
 
 class Scale(NamedTuple):
@@ -75,4 +75,4 @@ def choose_limit(uncertainties: np.ndarray, forces: np.ndarray) -> float:
     """
     largest = np.quantile(uncertainties[np.isfinite(uncertainties)], 0.999, method="higher")
     usual = np.nanmedian(np.abs(forces))
-    return float(f"{max(_HEADROOM * largest, _HARMLESS_SHARE * usual):.2g}")
+    return float(f"{max(_HEADROOM * largest, _LEAST_SHARE * usual):.2g}")
