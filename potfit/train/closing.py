@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+import jax
+import numpy as np
+
 from potfit.potential import Potential
 from potfit.train.folder import Folder
 from potfit.train.problem import Problem
@@ -20,6 +23,17 @@ def closing_seconds(problem: Problem, has_folder: bool) -> float:
     """The part of a time budget that training must leave."""
     reports = has_folder and problem.settings.report
     return _calibration_seconds(problem) + reports * _report_seconds(problem)
+
+
+def has_sound_start(problem: Problem) -> bool:
+    """Whether all starting weights were fitted before, or were set by the user in a model."""
+    start, model = problem.extensions.start_from, problem.extensions.model
+    if start is not None:
+        return len(problem.model.elements) == len(start.elements)
+    if problem.start_params is not None or model is None:
+        return problem.start_params is not None
+    first, second = (jax.tree.leaves(model.init(jax.random.key(seed))) for seed in (0, 1))
+    return all(map(np.array_equal, first, second))
 
 
 def equip(potential: Potential, problem: Problem, warn: Callable[[str], None]) -> Potential:

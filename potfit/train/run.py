@@ -15,7 +15,7 @@ from potfit.runtime import precision, prepare_runtime
 from potfit.train.callbacks import Status
 from potfit.train.checkpoint import Checkpoint
 from potfit.train.choices import settle
-from potfit.train.closing import equip, write_report
+from potfit.train.closing import equip, has_sound_start, write_report
 from potfit.train.config import gather_settings
 from potfit.train.extensions import separate
 from potfit.train.feed import Feed, MemoryFeed
@@ -291,10 +291,9 @@ class Run(Iterator[Status]):
         self._raise_divergence(state.ending)
 
     def _require_sound_start(self, loop: Loop | DirectFit) -> None:
-        """The weights from before training may be kept only if they were fitted themselves."""
-        problem, state, start = loop.problem, loop.state, self._extensions.start_from
-        grown = start is not None and len(problem.model.elements) > len(start.elements)
-        if problem.start_params is not None and not grown:
+        """The weights from before training are kept only if someone fitted or chose them."""
+        problem, state = loop.problem, loop.state
+        if has_sound_start(problem):
             self._progress.warn("Training did not improve on its start, so that was kept.")
             return
         message = (

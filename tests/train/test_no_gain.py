@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pytest
 
@@ -13,10 +14,20 @@ from tests.argon import fit, flat
 from tests.structures import untrained
 
 
+class Drawn(LennardJones):
+    """Its start is random, as that of a network is."""
+
+    def init(self, key):
+        return jax.tree.map(lambda own: own + 1e-3 * jax.random.normal(key), super().init(key))
+
+
+MODEL = Drawn((18,), argon.CUTOFF, epsilon=0.04, sigma=3.1)
+
+
 def test_an_untrained_start_is_never_saved_and_the_run_can_be_extended(tmp_path):
     # The first steps go uphill.
     settings = {"learning_rate": lambda step: -0.01 if step < 3 else 0.02, "out": tmp_path}
-    settings |= {"schedule": "constant", "warmup_steps": 0}
+    settings |= {"model": MODEL, "schedule": "constant", "warmup_steps": 0}
     with potfit.fit_stepwise(argon.TRAIN, argon.VALID, **argon.QUICK | settings, steps=3) as run:
         list(itertools.islice(run, 1))
     for _ in range(2):
@@ -30,6 +41,7 @@ def test_an_untrained_start_is_never_saved_and_the_run_can_be_extended(tmp_path)
 def test_nor_is_it_saved_when_the_fit_diverges_at_once(tmp_path):
     with pytest.raises(DivergenceError, match="no potential") as caught:
         fit(
+            model=MODEL,
             steps=20,
             penalties={"void": lambda params: np.nan * params["log_sigma"].sum()},
             out=tmp_path,
