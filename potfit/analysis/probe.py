@@ -16,6 +16,8 @@ from potfit.graph.table import Shape, extra_rows
 from potfit.potential import Potential
 from potfit.uncertainty.estimator import GROUP
 
+_SPARE_ROWS = 16
+
 
 class OutOfTime(Exception):
     """The probe's deadline has passed, or would pass while it compiles."""
@@ -61,6 +63,8 @@ class Probe(Calculator):
             shape.extra_rows if shape.width == width else int(extra_rows(own + 2, width).sum())
             for shape, own in zip(shapes, counts, strict=True)
         )
+        # In a small cell, one atom that moves brings many of its images into reach.
+        extra += _SPARE_ROWS
         self._shapes.append(Shape(1, max(shape.atoms for shape in shapes), extra, width))
         self.per_atom(structures[0])
 

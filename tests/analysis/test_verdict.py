@@ -75,7 +75,7 @@ def test_one_frame_in_a_hundred_with_a_wrong_energy_is_caught_in_a_sample(
     assert len(contents.evaluations["training"].predictions.data) < 100
     assert "Do not rely" in page.sections["verdict"]
     assert re.search(
-        r"training frames are off: Ar surfaces[^;]* \(\d frames?, 290 meV/atom too low\)",
+        r"training frames are off: Ar surfaces[^;]* \(\d frames?, (about )?290 meV/atom too low\)",
         page.sections["verdict"],
     )
     assert "Ar bulk" not in page.sections["verdict"] and "Ar bulk" in page.sections["errors"]

@@ -60,8 +60,8 @@ def kind_errors(data: Dataset, frames: np.ndarray, predicted: np.ndarray) -> Kin
         sizes, tried = np.bincount(codes[labelled]), codes[frames]
         untried += np.count_nonzero(sizes) - len(np.unique(tried))
         found = [
-            {"name": str(names[code]), "frames": int(sizes[code])}
-            | _statistics(errors[tried == code], heights[frames[tried == code]])
+            {"name": str(names[code])}
+            | _statistics(errors[tried == code], heights[frames[tried == code]], int(sizes[code]))
             for code in np.unique(tried).tolist()
         ]
         rows[key] = sorted(found, key=lambda row: -row["excess"])
@@ -82,12 +82,16 @@ def _tolerance(heights: np.ndarray) -> float:
     return max(_LEAST_TOLERANCE, _TOLERATED_SHARE * math.sqrt(np.nanmean(heights**2)))
 
 
-def _statistics(errors: np.ndarray, heights: np.ndarray) -> dict[str, Any]:
+def _statistics(errors: np.ndarray, heights: np.ndarray, size: int) -> dict[str, Any]:
+    """From the errors in eV/atom of some of a kind's `size` frames."""
     bias, rmse = float(errors.mean()), math.sqrt(np.mean(errors**2))
     excess = scatter_excess(rmse, heights)
     if len(errors) >= _FEWEST_FRAMES_FOR_BIAS:
         # The mean of a few frames is off by chance, too.
         certain = abs(bias) - errors.std(ddof=1) / math.sqrt(len(errors))
         excess = max(excess, float(certain) / _tolerance(heights))
+    elif excess > 1 and size >= _FEWEST_FRAMES_FOR_BIAS:
+        # That the sample is small must not make a gross error count for less.
+        excess = max(excess, abs(bias) / _tolerance(heights))
     excess = math.inf if math.isnan(excess) else excess
-    return {"tried": len(errors), "bias": bias, "rmse": rmse, "excess": excess}
+    return {"frames": size, "tried": len(errors), "bias": bias, "rmse": rmse, "excess": excess}

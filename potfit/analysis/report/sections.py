@@ -127,7 +127,7 @@ def errors(contents: Contents) -> str:
         for key, rows in found.rows.items():
             table = Table(rows, {"name": Column(key, str, True)} | _KIND_COLUMNS)
             summary = f"Energies of the {title} frames by {key}, the worst first"
-            parts.append(_folded(summary, _wide(table._repr_html_()), rows[0]["excess"] > 1))
+            parts.append(_folded(summary, _wide(table._repr_html_())))
     return "".join(parts)
 
 

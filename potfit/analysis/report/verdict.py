@@ -130,7 +130,7 @@ def _of_errors(contents: Contents) -> Iterator[Reason]:
 def _of_energies(contents: Contents) -> Iterator[Reason]:
     for title, errors in list(contents.best_known().items())[:1]:
         if "energy_per_atom" in errors:
-            yield from _of_all_energies(contents, title, errors["energy_per_atom"].rmse)
+            yield from _of_all_energies(contents, title, errors)
     for title, found in reversed(contents.energies.items()):
         # A group and a kind that are the same frames are named once, as the group.
         rows = {(row["frames"], row["bias"]): row for own in found.rows.values() for row in own}
@@ -150,16 +150,16 @@ def _of_energies(contents: Contents) -> Iterator[Reason]:
         yield Reason("note", "The energies were not judged by kind of frame.")
 
 
-def _of_all_energies(contents: Contents, title: str, rmse: float) -> Iterator[Reason]:
+def _of_all_energies(contents: Contents, title: str, errors: Errors) -> Iterator[Reason]:
     """From the errors of the whole set, which are known even where there is no time to predict."""
-    heights = energy_heights(contents.sets[title])
+    heights, rmse = energy_heights(contents.sets[title]), errors["energy_per_atom"].rmse
     spread, excess = math.sqrt(np.nanmean(heights**2)), scatter_excess(rmse, heights)
     blurred = rmse > max(_LARGE_ENERGY_SHARE * spread, _LEAST_ENERGY_ERROR)
     if excess > 1 or (blurred and np.isfinite(heights).sum() >= _FEWEST_FRAMES_FOR_SPREAD):
         yield Reason(
             _level_of(excess),
-            f"The energy RMSE on all {title} frames is {in_thousandths(rmse)} meV/atom, while the "
-            f"energies themselves spread by {in_thousandths(spread)}.",
+            f"The energy RMSE on {contents.frames_of(title, errors)} is {in_thousandths(rmse)} "
+            f"meV/atom, while the energies themselves spread by {in_thousandths(spread)}.",
         )
 
 
@@ -173,7 +173,8 @@ def _describe_kind(row: dict[str, Any]) -> str:
     )
     if not abs(row["bias"]) > 0.7 * row["rmse"]:
         error = f"RMSE {in_thousandths(row['rmse'])} meV/atom"
-    return f"{row['name']} ({counted(row['frames'], 'frame')}, {error})"
+    about = "about " * (row["tried"] < row["frames"])
+    return f"{row['name']} ({counted(row['frames'], 'frame')}, {about}{error})"
 
 
 def _of_labels(contents: Contents) -> Iterator[Reason]:

@@ -1,6 +1,7 @@
 """`check`: the scans and runs in their order, each with its share of the time."""
 
 import contextlib
+import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,8 +35,6 @@ from potfit.potential import Potential, as_potential
 _SECONDS_PER_RUN = 3.0
 _FRAMES_TRIED_FOR_A_CRYSTAL = 4
 _FEWEST_STARTS, _MOST_SYSTEMS = 3, 20
-# Room for a compressed cell slows every step, which for more atoms costs more than compiling again.
-_SMALL_CELL = 32
 
 
 def check(
@@ -140,8 +139,7 @@ class _Checker:
         """One shape for all, if time is short. Otherwise each start gets a tight one of its own."""
         structures = [frame.atoms for frame in self._starts]
         if self._hurried:
-            bulk = [scans.with_volume(a, scans.VOLUME_RATIOS[0]) for a in structures if is_bulk(a)]
-            self._probe.make_room(structures + [a for a in bulk if len(a) <= _SMALL_CELL])
+            self._probe.make_room(structures)
             before = self._probe.seconds_left()
             self._probe.per_atom(structures[0])
             step = before - self._probe.seconds_left()
@@ -157,7 +155,7 @@ class _Checker:
     def scan_dimers(self) -> None:
         pairs = scans.element_pairs(self._probe.potential.elements)
         pairs.sort(key=lambda pair: self._seen.get(pair, math.inf))
-        with self._each("dimer", pairs, scans.pair_label, 0.25) as queue:
+        with self._each("dimer", pairs, scans.pair_label, 0.2) as queue:
             for pair in queue:
                 curve = scans.scan_dimer(self._probe, pair)
                 found = holes.judge_dimer(curve, self._seen)
@@ -218,8 +216,11 @@ class _Checker:
     ) -> None:
         result = self.result
         plan = list(enumerate((frame, kind) for frame in self._starts for kind in kinds))
-        # Heat shows more, so after the first start every other has its heated run before any NVE.
-        plan.sort(key=lambda entry: entry[0] >= len(kinds) and entry[1][1] == "NVE")
+        # Heat shows more, so heated runs come first. One NVE run follows once all elements are met.
+        plan.sort(key=lambda entry: entry[1][1] == "NVE")
+        needed = len(result.elements_missed)
+        met = itertools.accumulate(({*f.atoms.symbols} for f in self._starts), set.union)
+        plan.insert(1 + [*map(len, met)].index(needed), plan.pop(len(self._starts)))
         runs: dict[int, Run] = {}
         with self._each("run", plan, lambda own: f"{own[1][0].system} {own[1][1]}", 1) as queue:
             for index, (frame, kind) in queue:
