@@ -17,6 +17,8 @@ _CALIBRATION_SECONDS, _REPORT_SECONDS, _FULL_LENGTH = 10.0, 15.0, 300.0
 _ENOUGH_FOR_CALIBRATION = 6.0
 # From this length on, a fit without a budget gets its whole report, however slow the machine is.
 _WORTH_A_WHOLE_REPORT = 30.0
+# On a slow machine the report runs over a little, or it would compile its check and never run it.
+_MOST_STRETCH = 1.4
 
 
 def closing_seconds(problem: Problem, has_folder: bool) -> float:
@@ -55,13 +57,7 @@ def write_report(
     """Called once the potential is saved. It has what is left after `spent` seconds of closing."""
     if not problem.settings.report:
         return
-    seconds = _report_seconds(problem)
-    if problem.settings.time:
-        seconds = max(seconds, closing_seconds(problem, True) - spent)
-    elif problem.seconds >= _WORTH_A_WHOLE_REPORT:
-        closing = _CALIBRATION_SECONDS + _REPORT_SECONDS
-        slowness = min(result.history[-1]["seconds"] / _FULL_LENGTH, 3.0)
-        seconds = max(_REPORT_SECONDS, closing * max(slowness, 1.0) - spent)
+    seconds = _seconds_for_report(problem, result.history[-1]["seconds"], spent)
     try:
         from potfit.analysis.report import write_fit_report
 
@@ -74,6 +70,18 @@ def write_report(
             f"The report could not be written ({error}). The potential is saved; "
             "potfit eval --report tries again."
         )
+
+
+def _seconds_for_report(problem: Problem, trained: float, spent: float) -> float:
+    """After `trained` seconds of training and `spent` of closing."""
+    seconds, closing = _report_seconds(problem), closing_seconds(problem, True)
+    if not problem.settings.time:
+        if problem.seconds < _WORTH_A_WHOLE_REPORT:
+            return seconds
+        seconds = _REPORT_SECONDS
+        closing = (_CALIBRATION_SECONDS + seconds) * min(max(trained / _FULL_LENGTH, 1.0), 3.0)
+    slowness = min(max(spent / _ENOUGH_FOR_CALIBRATION, 1.0), _MOST_STRETCH)
+    return max(slowness * seconds, closing - spent)
 
 
 def _share(problem: Problem) -> float:
