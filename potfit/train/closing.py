@@ -15,10 +15,10 @@ from potfit.train.result import FitResult
 _CALIBRATION_SECONDS, _REPORT_SECONDS, _FULL_LENGTH = 10.0, 15.0, 300.0
 # More frames than these seconds allow add less to the uncertainty than the time adds to the report.
 _ENOUGH_FOR_CALIBRATION = 6.0
-# From this length on, a fit without a budget gets its whole report, however slow the machine is.
+# From this length on, a fit without a budget gets the report of a fit of five minutes.
 _WORTH_A_WHOLE_REPORT = 30.0
 # On a slow machine the report runs over a little, or it would compile its check and never run it.
-_MOST_STRETCH = 1.4
+_MOST_STRETCH, _MOST_STRETCH_WITHOUT_BUDGET = 1.4, 3.0
 
 
 def closing_seconds(problem: Problem, has_folder: bool) -> float:
@@ -74,14 +74,13 @@ def write_report(
 
 def _seconds_for_report(problem: Problem, trained: float, spent: float) -> float:
     """After `trained` seconds of training and `spent` of closing."""
-    seconds, closing = _report_seconds(problem), closing_seconds(problem, True)
-    if not problem.settings.time:
-        if problem.seconds < _WORTH_A_WHOLE_REPORT:
-            return seconds
-        seconds = _REPORT_SECONDS
-        closing = (_CALIBRATION_SECONDS + seconds) * min(max(trained / _FULL_LENGTH, 1.0), 3.0)
-    slowness = min(max(spent / _ENOUGH_FOR_CALIBRATION, 1.0), _MOST_STRETCH)
-    return max(slowness * seconds, closing - spent)
+    seconds, slowness = _report_seconds(problem), max(spent / _ENOUGH_FOR_CALIBRATION, 1.0)
+    if problem.settings.time:
+        return max(min(slowness, _MOST_STRETCH) * seconds, closing_seconds(problem, True) - spent)
+    if problem.seconds < _WORTH_A_WHOLE_REPORT:
+        return seconds
+    slowness = min(max(slowness, trained / _FULL_LENGTH), _MOST_STRETCH_WITHOUT_BUDGET)
+    return max(slowness * (_CALIBRATION_SECONDS + _REPORT_SECONDS) - spent, _REPORT_SECONDS)
 
 
 def _share(problem: Problem) -> float:

@@ -22,7 +22,7 @@ from potfit.potential import Potential
 # All in seconds on two idle cores.
 _FOR_FIGURES = 2.5
 _LEAST_FOR_PREDICTIONS = 1.0
-_LEAST_FOR_CHECK = 1.5
+_LEAST_FOR_CHECK, _AMPLE_FOR_CHECK = 1.5, 30.0
 _LONGEST_CHECK = 120.0
 _LEAST_FOR_FULL_AUDIT = 45.0
 _FOR_TIMING = 0.3
@@ -54,7 +54,7 @@ def measure(contents: Contents) -> None:
         return
     # Timing a step takes a compilation of its own, which must not starve the check.
     for_step = compile_seconds(potential) + _FOR_TIMING
-    times_step = contents.seconds_left() - _FOR_FIGURES > 5 * for_step + _LEAST_FOR_CHECK
+    times_step = contents.seconds_left() - _FOR_FIGURES > 5 * for_step + _AMPLE_FOR_CHECK
     if times_step:
         with contents.attempt("Timing a step", commands.report):
             _time_step(contents, potential)
