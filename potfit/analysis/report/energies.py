@@ -58,14 +58,14 @@ def kind_errors(data: Dataset, frames: np.ndarray, predicted: np.ndarray) -> Kin
     rows, untried = {}, 0
     for key, (codes, names) in divisions.items():
         sizes, tried = np.bincount(codes[labelled]), codes[frames]
-        untried += np.count_nonzero(sizes) - len(np.unique(tried))
-        found = [
+        untried += int(np.count_nonzero(sizes)) - len(np.unique(tried))
+        found: list[dict[str, Any]] = [
             {"name": str(names[code])}
             | _statistics(errors[tried == code], heights[frames[tried == code]], int(sizes[code]))
             for code in np.unique(tried).tolist()
         ]
         rows[key] = sorted(found, key=lambda row: -row["excess"])
-    return KindErrors(rows, int(untried))
+    return KindErrors(rows, untried)
 
 
 def energy_heights(data: Dataset) -> np.ndarray:

@@ -1,7 +1,6 @@
 """`check`: the scans and runs in their order, each with its share of the time."""
 
 import contextlib
-import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -218,9 +217,11 @@ class _Checker:
         plan = list(enumerate((frame, kind) for frame in self._starts for kind in kinds))
         # Heat shows more, so heated runs come first. One NVE run follows once all elements are met.
         plan.sort(key=lambda entry: entry[1][1] == "NVE")
-        needed = len(result.elements_missed)
-        met = itertools.accumulate(({*f.atoms.symbols} for f in self._starts), set.union)
-        plan.insert(1 + [*map(len, met)].index(needed), plan.pop(len(self._starts)))
+        firsts = [
+            next(index for index, frame in enumerate(self._starts) if symbol in frame.atoms.symbols)
+            for symbol in result.elements_missed
+        ]
+        plan.insert(max(firsts) + 1, plan.pop(len(self._starts)))
         runs: dict[int, Run] = {}
         with self._each("run", plan, lambda own: f"{own[1][0].system} {own[1][1]}", 1) as queue:
             for index, (frame, kind) in queue:
