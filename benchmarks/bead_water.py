@@ -31,9 +31,14 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--lmp", help="the program, if not lmp on PATH")
     arguments = parser.parse_args()
-    distances, values = np.loadtxt(Path(os.environ["POTFIT_DATA"]) / "cg_water" / "O_O_RDF.csv").T
+    data = Path(os.environ["POTFIT_DATA"]) / "cg_water"
+    distances, values = np.loadtxt(data / "O_O_RDF.csv").T
+    lines = (data / "Water_experimental.gro").read_text().splitlines()
+    positions = 10 * np.array([line[20:44].split() for line in lines[2:-1]], float)
+    potential = potfit.load(arguments.potential)
+    box = potential.topology.atoms(positions, 10 * np.array(lines[-1].split(), float))
     with tempfile.TemporaryDirectory() as scratch:
-        folder = potfit.export.to_lammps(arguments.potential, scratch)
+        folder = potfit.export.to_lammps(potential, scratch, atoms=box)
         run_lammps(folder, SCRIPT, arguments.ranks, arguments.lmp)
         grid, found = np.loadtxt(folder / "radial.txt", skiprows=4, usecols=(1, 2), unpack=True)
     errors = (found - np.interp(grid, 10 * distances, values))[grid > 2]

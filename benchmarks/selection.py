@@ -35,7 +35,7 @@ def main() -> None:
         base = potfit.calibrate(potfit.fit(train, valid, **settings).potential, train, valid)
         added = {
             "random": pool[np.random.default_rng(seed).permutation(len(pool))[: arguments.count]],
-            "selected": potfit.select(base, pool, arguments.count),
+            "selected": potfit.select(base, pool, arguments.count, keep_labels=True),
         }
         potentials = {"base": base}
         for name, frames in added.items():

@@ -18,6 +18,7 @@ _PUBLIC = {
     "Si": (["mlearn/Si_train.xyz"], {"test": ["mlearn/Si_test.xyz"]}),
     "Mo": (["mlearn/Mo_train.xyz"], {"test": ["mlearn/Mo_test.xyz"]}),
     "Cu": (["mlearn/Cu_train.xyz"], {"test": ["mlearn/Cu_test.xyz"]}),
+    "NbMoTaW": (["NbMoTaW/train.xyz.gz"], {"test": ["NbMoTaW/test.xyz"]}),
     "solvent": (["solvent/solvent_xtb_train_200.xyz"], {"test": ["solvent/solvent_xtb_test.xyz"]}),
     "water": (["water/data_0", "water/data_1", "water/data_2"], {"test": ["water/data_3"]}),
 }

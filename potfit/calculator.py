@@ -13,6 +13,7 @@ from ase import Atoms
 from ase.outputs import Properties, all_outputs
 
 from potfit.data.elements import NAME_FIELD
+from potfit.data.formulas import doubt_about
 from potfit.data.lattice import COINCIDENCE
 from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
@@ -44,7 +45,8 @@ class UncertaintyError(PotfitError):
 
 
 class UncertaintyWarning(UserWarning):
-    """An atom's force uncertainty is above the limit that is stored with the potential."""
+    """An atom's force uncertainty is above the limit that is stored with the potential, or the
+    training data do not determine the energy of a formula."""
 
 
 class Calculator(ase_calculator.Calculator):
@@ -82,7 +84,7 @@ class Calculator(ase_calculator.Calculator):
         self._estimator = stored_estimator(potential)
         if self._estimator is not None:
             self.implemented_properties.append("force_uncertainty")
-        self._warned_at = 0.0
+        self._warned_at, self._formulas = 0.0, set[bytes]()
         self._shapes: list[Shape] = []
         self.dtype, self.max_uncertainty = dtype, max_uncertainty
 
@@ -168,6 +170,7 @@ class Calculator(ase_calculator.Calculator):
             )
         if uncertainty is not None:
             self._heed(atoms, uncertainty)
+        self._heed_formula(atoms, species)
         energies += self._references[species]
         energy = float(energies.sum())
         self.results = {
@@ -208,6 +211,14 @@ class Calculator(ase_calculator.Calculator):
             )
             # After the warning, so that one which is turned into an error comes every time.
             self._warned_at = largest
+
+    def _heed_formula(self, atoms: Atoms, species: np.ndarray) -> None:
+        """Warn once of each formula whose energy the training data leave open."""
+        if (formula := np.bincount(species).tobytes()) not in self._formulas:
+            known = self.potential.metadata, self.potential.elements
+            if doubt := doubt_about(*known, atoms.numbers, np.array([0, len(atoms)])):
+                warnings.warn(doubt, UncertaintyWarning, stacklevel=2)
+            self._formulas.add(formula)
 
     def _predict(self, atoms: Atoms) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
         """The species, the results of `predict_atoms` by member, and perhaps the uncertainty."""

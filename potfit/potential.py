@@ -12,6 +12,7 @@ import numpy as np
 
 import potfit
 from potfit.archive import DAMAGE, read_archive, write_archive
+from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.models import Model
 from potfit.models.beads import topology_of
@@ -38,7 +39,7 @@ class Potential:
         dtype: "float32" or "float64", the precision that the model runs in.
         metadata: JSON values that say how it was made.
         attachments: Numeric arrays that potfit's own tools keep with it, by a name such as
-            "frames/positions". They never change energies or forces.
+            "uncertainty/factors". They never change energies or forces.
     """
 
     model: Model
@@ -50,6 +51,7 @@ class Potential:
 
     def __post_init__(self) -> None:
         check_model(self.model)
+        object.__setattr__(self, "dtype", as_listed(self.dtype, ("float32", "float64")))
         if self.dtype not in ("float32", "float64"):
             raise PotfitError(f"The dtype must be 'float32' or 'float64', not {self.dtype!r}.")
         given = self.reference_energies or dict.fromkeys(self.elements, 0.0)
@@ -104,7 +106,9 @@ class Potential:
             "dtype": self.dtype,
             "metadata": dict(self.metadata),
         }
-        write_archive(path, "potential", FORMAT_VERSION, header, self._arrays())
+        # The first release attached training geometries, which may be private.
+        arrays = self._attach("frames", {})._arrays()
+        write_archive(path, "potential", FORMAT_VERSION, header, arrays)
 
     def _arrays(self) -> dict[str, np.ndarray]:
         references = np.array(list(self.reference_energies.values()))

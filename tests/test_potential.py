@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import potfit
 from potfit.models import LennardJones
+from potfit.models.description import describe
 from tests.structures import skewed_crystal, untrained
 
 STORED = Path(__file__).parent / "stored"
@@ -44,7 +45,7 @@ def assert_same(loaded, potential):
     np.testing.assert_equal(loaded.__getstate__(), potential.__getstate__())
 
 
-@pytest.mark.parametrize("stem", ["potential_1", "fast_models_1"])
+@pytest.mark.parametrize("stem", ["potential_1", "fast_models_1", "models_2"])
 def test_a_file_of_format_version_1_gives_the_results_that_it_gave_when_written(stem):
     calculator = potfit.Calculator(STORED / f"{stem}.h5")
     calculator.calculate(skewed_crystal())
@@ -52,6 +53,23 @@ def test_a_file_of_format_version_1_gives_the_results_that_it_gave_when_written(
         # The uncertainty is computed in float32.
         share = 1e-4 if name == "force_uncertainty" else 0
         np.testing.assert_allclose(calculator.results[name], value, rtol=share, atol=1e-9)
+
+
+@pytest.mark.parametrize("stem", ["potential_1", "fast_models_1", "models_2"])
+def test_a_stored_model_is_described_as_it_was_so_that_its_fingerprint_holds(stem):
+    with h5py.File(STORED / f"{stem}.h5") as file:
+        stored = json.loads(file["header"][()])["model"]
+    found = describe(potfit.load(STORED / f"{stem}.h5").model)
+    for old, new in zip(stored["fields"]["terms"], found["fields"]["terms"], strict=True):
+        assert new["version"] == old["version"]
+        assert not {"least_coordination", "exact"} & (new["fields"].keys() - old["fields"].keys())
+        assert old["fields"].items() <= new["fields"].items()
+
+
+def test_training_geometries_that_a_potential_came_with_are_not_saved(potential, tmp_path):
+    attachments = {"frames/positions": np.ones((2, 3)), "other/numbers": np.ones(2)}
+    dataclasses.replace(potential, attachments=attachments).save(tmp_path / "potential.h5")
+    assert list(potfit.load(tmp_path).attachments) == ["other/numbers"]
 
 
 def test_the_file_holds_only_numbers_and_json(path, potential):

@@ -14,9 +14,10 @@ from potfit.analysis.predictors import predictor_for
 from potfit.analysis.streaming import KEPT_WORST, Digest
 from potfit.analysis.table import Table, data_frame
 from potfit.analysis.worst import ATOMS, Worst
-from potfit.data import read
+from potfit.data import Dataset, read
 from potfit.data.display import escape
 from potfit.data.elements import chemical_symbols
+from potfit.data.formulas import doubt_about
 from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
 from potfit.metrics import Errors, Tally, TargetErrors, require_labels
@@ -164,15 +165,17 @@ def evaluate(
     if align_energies:
         raise PotfitError("Energies can be aligned only if the predictions are kept.")
     keys = [as_listed(key, BUILT_IN) for key in keys]
-    tally, digest, labelled = Tally(), Digest(keys), set[str]()
+    tally, digest, labelled, doubts = Tally(), Digest(keys), set[str](), list[str]()
     for part in digest.parts(data):
         if len(part):
             predictions = predict(part)
             digest.add(predictions)
             labelled |= _count(tally, predictions)
+            doubts = doubts or _doubts(predict.potential, part)
     if not labelled:
         require_labels(part, "compare with")
-    return Evaluation(tally.errors(), digest, predict.potential, _gaps(tally.errors(), labelled))
+    errors = tally.errors()
+    return Evaluation(errors, digest, predict.potential, _gaps(errors, labelled) + doubts)
 
 
 def evaluation_of(
@@ -186,9 +189,18 @@ def evaluation_of(
         named = zip(data.elements, shifts.tolist(), strict=True)
         listed = ", ".join(f"{chemical_symbols[number]} {shift:+.4f}" for number, shift in named)
         notes.append(f"The energies were shifted to fit these labels, by {listed} eV per atom.")
+    else:
+        notes += _doubts(potential, data)
     labelled = _count(tally, predictions)
     errors = tally.errors()
     return Evaluation(errors, predictions, potential, _gaps(errors, labelled) + notes)
+
+
+def _doubts(potential: Potential | None, data: Dataset) -> list[str]:
+    if potential is None:
+        return []
+    doubt = doubt_about(potential.metadata, potential.elements, data.numbers, data.offsets)
+    return [doubt] if doubt else []
 
 
 def _count(tally: Tally, predictions: Predictions) -> set[str]:

@@ -36,6 +36,9 @@ class Probe(Calculator):
         self._compiled: set[Shape] = set()
         self._compile_seconds = compile_seconds(potential)
 
+    def _heed_formula(self, atoms: Atoms, species: np.ndarray) -> None:
+        """A probe compares only the energies of frames with one formula."""
+
     @contextlib.contextmanager
     def share_of_time(self, share: float) -> Iterator[None]:
         """Bring the deadline forward, to this share of the time that is left."""

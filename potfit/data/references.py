@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from potfit.data.atom_energies import plausible_energies
 from potfit.data.dataset import Dataset
 from potfit.data.elements import atomic_number, chemical_symbols
+from potfit.data.weights import label_weights
 from potfit.exceptions import PotfitError
 
 
@@ -28,30 +30,67 @@ def reference_energies(dataset: Dataset, given: Mapping[Any, float] | None = Non
 
     `given` (symbol or atomic number -> eV) comes first, then isolated atoms. The rest minimise the
     weighted squared error of the energy per atom; where compositions leave a choice, it is the
-    solution of least norm. An element in no frame with an energy gets 0 and the origin "none".
+    most plausible solution. An element in no frame with an energy gets 0 and the origin "none".
     """
     known = {number: (e, "isolated atom") for number, e in dataset.isolated_energies.items()}
-    known |= {number: (energy, "given") for number, energy in _checked(given or {}).items()}
-    elements = dataset.elements
-    energies = np.array([known.get(number, (0.0,))[0] for number in elements], dtype=float)
-
-    labelled = np.isfinite(dataset.energies) & (dataset.frame_weights > 0)
-    compositions = dataset.compositions()[labelled]
-    free = np.array([number not in known for number in elements], bool) & compositions.any(axis=0)
-    if free.any():
-        scales = np.sqrt(dataset.frame_weights[labelled]) / dataset.atom_counts[labelled]
-        remainders = dataset.energies[labelled] - compositions @ energies
-        energies[free] = np.linalg.lstsq(
-            compositions[:, free] * scales[:, None], remainders * scales, rcond=1e-10
-        )[0]
-    origins = {
-        number: known[number][1] if number in known else "least squares" if fitted else "none"
-        for number, fitted in zip(elements, free, strict=True)
+    known |= {
+        number: (energy, "given") for number, energy in checked_references(given or {}).items()
     }
-    return References(dict(zip(elements, energies.tolist(), strict=True)), origins)
+    energies = fit_per_element(dataset, dataset.energies, {z: e for z, (e, _) in known.items()})
+    labelled = counted_energies(dataset)
+    origins = {
+        number: known[number][1] if number in known else "least squares" if seen else "none"
+        for number, seen in zip(energies, dataset.compositions()[labelled].any(axis=0), strict=True)
+    }
+    return References(energies, origins)
 
 
-def _checked(given: Mapping[Any, float]) -> dict[int, float]:
+def counted_energies(dataset: Dataset) -> np.ndarray:
+    """(frames,) whether each has an energy with a weight."""
+    return np.isfinite(dataset.energies) & (dataset.frame_weights > 0)
+
+
+def fit_per_element(
+    dataset: Dataset,
+    frame_energies: np.ndarray,
+    fixed: Mapping[int, float],
+    guesses: np.ndarray | None = None,
+) -> dict[int, float]:
+    """Atomic number -> eV, by least squares on the energies (frames,) per atom.
+
+    What the compositions leave open follows the best of `guesses` (guesses, elements) in eV. By
+    default those are total energies on the usual zeros, and an element without labels gets 0.
+    """
+    elements = dataset.elements
+    energies = np.zeros(len(elements)) if guesses is None else np.array(guesses[0], float)
+    energies = np.array([fixed.get(z, e) for z, e in zip(elements, energies, strict=True)], float)
+    weights = label_weights(dataset).energies
+    labelled = np.isfinite(frame_energies) & (weights > 0)
+    compositions = dataset.compositions()[labelled]
+    free = np.array([number not in fixed for number in elements], bool) & compositions.any(axis=0)
+    if free.any():
+        scales = np.sqrt(weights[labelled]) / dataset.atom_counts[labelled]
+        remainders = frame_energies[labelled] - compositions @ np.where(free, 0, energies)
+        guesses = plausible_energies(elements) if guesses is None else guesses
+        energies[free] = _most_plausible(
+            compositions[:, free] * scales[:, None], remainders * scales, guesses[:, free]
+        )
+    return dict(zip(elements, energies.tolist(), strict=True))
+
+
+def _most_plausible(matrix: np.ndarray, energies: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    """Of the least-squares solutions, that which is the smallest relative change of a guess."""
+    solutions = []
+    for guess in guesses:
+        sizes = np.sqrt(np.abs(guess) + 0.01)
+        change = np.linalg.lstsq(matrix * sizes, energies - matrix @ guess, rcond=1e-10)[0]
+        solutions.append(guess + sizes * change)
+    mismatches = np.abs(np.arcsinh(solutions) - np.arcsinh(guesses)).sum(axis=1)
+    return solutions[mismatches.argmin()]
+
+
+def checked_references(given: Mapping[Any, float]) -> dict[int, float]:
+    """Symbols or atomic numbers -> eV, as atomic numbers -> eV."""
     energies: dict[int, float] = {}
     for element, value in given.items():
         number = atomic_number(element)

@@ -103,7 +103,9 @@ def _compare(
     potential: Potential, frames: Sequence[Atoms], results: Sequence[Results]
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The largest differences and their limits."""
-    calculator = Calculator(dataclasses.replace(potential, attachments={}), dtype="float64")
+    calculator = Calculator(
+        dataclasses.replace(potential, attachments={}, metadata={}), dtype="float64"
+    )
     differences: dict[str, float] = {}
     limits = dict(_LIMITS)
     for frame, found in zip(frames, results, strict=True):

@@ -44,6 +44,16 @@ class Edges:
         """(atoms,) where each atom's edges begin."""
         return np.cumsum(self.neighbor_counts) - self.neighbor_counts
 
+    @property
+    def centers(self) -> np.ndarray:
+        """(pairs,) index of the near atom, counted over all frames."""
+        return np.repeat(np.arange(len(self.neighbor_counts), dtype=np.int32), self.neighbor_counts)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """(pairs,) Å."""
+        return np.sqrt(np.einsum("ek,ek->e", self.vectors, self.vectors))
+
 
 def frame_edges(
     positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray, cutoff: float, dtype: DTypeLike

@@ -34,7 +34,8 @@ def frame_work(edges: Edges) -> np.ndarray:
 def padding_share(edges: Edges, batches: Sequence[tuple[Shape, list[Pack]]]) -> float:
     """The share of the work on one pass over all frames that goes to padding."""
     spent = sum(shape_work(shape) * len(packs) for shape, packs in batches)
-    return 1 - float(frame_work(edges).sum()) / spent
+    frames = [frame for _, packs in batches for pack in packs for frame in pack]
+    return 1 - float(frame_work(edges)[frames].sum()) / spent
 
 
 def best_width(neighbor_counts: np.ndarray) -> int:

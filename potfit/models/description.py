@@ -38,6 +38,15 @@ _BUILT_IN: dict[str, Any] = {
     "zbl": ZBL,
 }
 _SUMS = ("sum", "beads")
+# The fields that each version of a model added to the one before. Left empty, they give the results
+# of that earlier version. So a stored model is migrated by filling them in, and a model that needs
+# none of them is stored as before, which keeps the fingerprints in older checkpoints valid.
+_ADDED_FIELDS: dict[type, list[tuple[str, ...]]] = {
+    Equivariant: [("least_coordination",)],
+    ZBL: [("exact",)],
+    EAM: [("closest",)],
+    PairSpline: [("closest",)],
+}
 _NAMES = {kind: name for name, kind in _BUILT_IN.items()}
 
 
@@ -52,9 +61,18 @@ def describe(model: Model) -> dict[str, Any]:
         fields = {"member": describe(model.member), "size": model.size}
     elif type(model) not in _NAMES:
         fields |= {"elements": model.elements, "cutoff": model.cutoff}
+    name, version = (
+        _NAMES.get(type(model), f"custom {type(model).__name__}"),
+        getattr(model, "version", 1),
+    )
+    history = next((own for kind, own in _ADDED_FIELDS.items() if isinstance(model, kind)), [])
+    for added in reversed(history[: version - 1]):
+        if any(len(fields.get(field, ())) for field in added):
+            break
+        fields, version = {key: fields[key] for key in fields if key not in added}, version - 1
     return {
-        "name": _NAMES.get(type(model), f"custom {type(model).__name__}"),
-        "version": getattr(model, "version", 1),
+        "name": name,
+        "version": version,
         "fields": json.loads(json.dumps(fields, default=_plain)),
     }
 
@@ -67,7 +85,7 @@ def rebuild(description: dict[str, Any]) -> Model:
             f"it holds parameters for the {name} model, whose code is not in the file. "
             "Load it in Python with potfit.load(path, model=...), passing the same model."
         )
-    if name not in _BUILT_IN or version != _BUILT_IN[name].version:
+    if name not in _BUILT_IN or not 1 <= version <= _BUILT_IN[name].version:
         raise PotfitError(
             f"it holds version {version} of the model {name!r}, which this potfit does not have. "
             "Upgrade potfit."

@@ -11,14 +11,15 @@ from potfit.exceptions import PotfitError
 from potfit.graph import Graph
 from potfit.models.lengths import Lengths, settle_lengths
 from potfit.models.pair_spline import PairSpline
-from potfit.models.splines import radial_spline, spline
+from potfit.models.splines import spline
 
 # The embedding energy is constant from this density on, so that a table of it leaves nothing out.
 HIGHEST_DENSITY = 16.0
 # With this power, the usual density of 1 lies in the middle of the embedding function's knots.
 _SATURATION = 11
 _EMBEDDING_INTERVALS = 8
-_STARTING_COHESION = 4.0  # eV at the highest density
+# In eV, down to -4 at the highest density.
+_STARTING_EMBEDDING = -4.0 * np.arange(_EMBEDDING_INTERVALS + 2) / _EMBEDDING_INTERVALS
 # What a parameter of 1 adds to the root of a density, and in eV to either side of a pair.
 _ROOT_UNIT, _PAIR_UNIT = 0.3, 0.1
 
@@ -35,6 +36,7 @@ class EAM:
         knots: The coefficients of each φ. Each ρ has half as many.
         starts: (elements, elements) Å, the first knots, as for `PairSpline`.
         typical_density: The usual sum over an atom's neighbors of `starting_density`.
+        closest: (elements, elements) Å, where φ and ρ level off, as for `PairSpline`.
     """
 
     elements: tuple[int, ...]
@@ -42,21 +44,32 @@ class EAM:
     knots: int = 24
     starts: Lengths = ()
     typical_density: float = 8.0
+    closest: Lengths = ()
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         if self.knots < 8 or not self.typical_density > 0:
             raise PotfitError("EAM needs 8 knots or more, and a positive typical_density.")
         settle_lengths(self, "starts", 0.7, 0.9 * self.cutoff)
+        object.__setattr__(self, "closest", self.pair.closest)
 
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         """Each is a change from a plausible function, or for pairs from none."""
         elements = len(self.elements)
         return {
-            "pair": self._pair.init(key)["weights"],
+            "pair": self.pair.init(key)["weights"],
             "density": jnp.zeros((elements, elements, self.knots // 2)),
             "embedding": jnp.zeros((elements, _EMBEDDING_INTERVALS + 2)),
+        }
+
+    def like_pair(self, weights: np.ndarray, binding: np.ndarray) -> dict[str, np.ndarray]:
+        """The parameters that give `pair` with these weights, plus `binding` (elements,) in eV for
+        each atom with 0.4 of the usual density or more."""
+        return {
+            "pair": weights / _PAIR_UNIT,
+            "density": np.zeros((len(binding), len(binding), self.knots // 2)),
+            "embedding": np.outer(binding, _STARTING_EMBEDDING < 0) - _STARTING_EMBEDDING,
         }
 
     def __call__(self, params: dict[str, jax.Array], graph: Graph) -> jax.Array:
@@ -72,7 +85,7 @@ class EAM:
             return _embed(unit[None], 0, densities)
 
         units = jnp.eye(_EMBEDDING_INTERVALS + 2, dtype=densities.dtype)
-        _, pairs = self._pair.energies_and_features({"weights": params["pair"]}, graph)
+        _, pairs = self.pair.energies_and_features({"weights": params["pair"]}, graph)
         return energies, jnp.concatenate([pairs, jax.vmap(single, out_axes=-1)(units)], axis=1)
 
     def pair_energies(
@@ -80,7 +93,7 @@ class EAM:
     ) -> jax.Array:
         """φ in eV, for species and distances in Å that broadcast with each other."""
         weights = {"weights": _PAIR_UNIT * params["pair"]}
-        return self._pair.pair_energies(weights, own, other, distances)
+        return self.pair.pair_energies(weights, own, other, distances)
 
     def densities(
         self, params: dict[str, jax.Array], own: Any, other: Any, distances: jax.Array
@@ -90,19 +103,20 @@ class EAM:
         start = np.sqrt(starting_density(np.arange(count) / (count + 1))).astype(distances.dtype)
         roots = start + _ROOT_UNIT * params["density"]
         # A square is never negative.
-        root = radial_spline(roots, self.starts, self.cutoff, own, other, distances)
+        root = self.pair.radial(roots, own, other, distances)
         return root**2 / self.typical_density
 
     def embedding_energies(
         self, params: dict[str, jax.Array], species: Any, densities: jax.Array
     ) -> jax.Array:
         """F in eV, which is 0 without neighbors."""
-        start = -_STARTING_COHESION * np.arange(_EMBEDDING_INTERVALS + 2) / _EMBEDDING_INTERVALS
-        return _embed(start.astype(densities.dtype) + params["embedding"], species, densities)
+        start = _STARTING_EMBEDDING.astype(densities.dtype)
+        return _embed(start + params["embedding"], species, densities)
 
     @property
-    def _pair(self) -> PairSpline:
-        return PairSpline(self.elements, self.cutoff, self.knots, self.starts)
+    def pair(self) -> PairSpline:
+        """The pair model that it contains."""
+        return PairSpline(self.elements, self.cutoff, self.knots, self.starts, self.closest)
 
     def _energies(self, params: dict[str, jax.Array], graph: Graph) -> tuple[jax.Array, jax.Array]:
         edges = graph.species[graph.centers, None], graph.species[graph.neighbors], graph.distances

@@ -11,7 +11,9 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
+from potfit.limits import MOST_CHANNELS, MOST_LAYERS, require_within
 from potfit.models import features, sphere
+from potfit.models.bonding import CLOSEST_SHARE, bond_orders, held_apart, learned_share
 from potfit.models.chunks import fits_at_once, in_chunks, rows_within
 from potfit.models.features import dense, linear
 from potfit.models.lengths import Lengths, settle_lengths
@@ -37,7 +39,7 @@ _STARTING_SPREADS = {
 class Equivariant:
     """Layers that sum over neighbors and multiply the sums on each atom.
 
-    An atom with no neighbor has no energy. `potfit.fit` fills in the last four fields from the
+    An atom with no neighbor has no energy. `potfit.fit` fills in the last five fields from the
     data, and adds `ZBL`.
 
     Attributes:
@@ -53,6 +55,8 @@ class Equivariant:
         binding_energies: eV, for each element the usual energy of an atom that has neighbors.
         closest: (elements, elements) Å. A pair that comes closer seems to stay within a tenth of
             this distance, so that the network cannot outweigh a core there. By default none does.
+        least_coordination: For each element, the sum of `bond_orders` below which the network
+            gives way to a share of the binding energy for each bond. By default it never does.
     """
 
     elements: tuple[int, ...]
@@ -66,8 +70,9 @@ class Equivariant:
     energy_scale: float = 1.0
     binding_energies: tuple[float, ...] = ()
     closest: Lengths = ()
+    least_coordination: tuple[float, ...] = ()
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         sizes = (self.layers, self.channels, self.radial_functions, self.typical_neighbors)
@@ -76,10 +81,24 @@ class Equivariant:
                 "Equivariant needs positive layers, channels, radial_functions and "
                 "typical_neighbors, and 0 <= message_degree <= max_degree <= 6."
             )
+        require_within(self.channels, MOST_CHANNELS, "The number of channels", "Use fewer.")
+        require_within(self.layers, MOST_LAYERS, "The number of layers", "Use fewer.")
         if len(self.binding_energies) not in (0, len(self.elements)):
             raise PotfitError("Equivariant needs one binding energy for each element, or none.")
         if len(self.closest):
             settle_lengths(self, "closest", 1.0, self.cutoff)
+        if self.least_coordination and not (
+            len(self.least_coordination) == len(self.closest)
+            and np.max(self.closest) < CLOSEST_SHARE * self.cutoff
+        ):
+            raise PotfitError(
+                "Equivariant needs a least coordination for each element or for none, and with "
+                f"them closest distances under {CLOSEST_SHARE} of the cutoff."
+            )
+
+    def bound_by(self, energies: np.ndarray) -> "Equivariant":
+        """A copy with these binding energies (elements,) in eV."""
+        return dataclasses.replace(self, binding_energies=tuple((energies.round(3) + 0.0).tolist()))
 
     def init(self, key: jax.Array) -> dict[str, Weights]:
         shapes = self._weight_shapes()
@@ -135,10 +154,16 @@ class Equivariant:
             energies += self.energy_scale * energy
             hidden_by_layer.append(hidden)
             densities.append(density)
-        if self.binding_energies:
-            energies += jnp.asarray(self.binding_energies, one_hot.dtype)[graph.species]
-        switch = -jnp.expm1(-_BINDING * graph.sum_rows(densities[0]))
-        return switch * energies, switch, hidden_by_layer
+        binding = jnp.asarray(self.binding_energies or [0] * len(self.elements), one_hot.dtype)
+        binding = binding[graph.species]
+        density, *coordination = graph.sum_rows(densities[0]).T
+        switch, bonds = -jnp.expm1(-_BINDING * density), 0.0
+        if self.least_coordination:
+            least = jnp.asarray(self.least_coordination, one_hot.dtype)[graph.species]
+            share = learned_share(coordination[0], least)
+            bonds = (1 - share) * binding * coordination[0] / jnp.where(least > 0, least, 1)
+            switch *= share
+        return switch * (energies + binding) + bonds, switch, hidden_by_layer
 
     def _weight_shapes(self) -> dict[str, dict[str, tuple[int, ...]]]:
         elements, channels, hidden = len(self.elements), self.channels, 2 * self.channels
@@ -182,13 +207,20 @@ class Equivariant:
         neighbors: jax.Array,
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Radial functions (rows, width, channels), harmonics (rows, components, width) that fade
-        out at the cutoff, and a smooth count of neighbors (rows,)."""
+        out at the cutoff, and smooth counts of neighbors (rows, counts): one for the last neighbor
+        that leaves, and the coordination if the model has a use for it."""
         rows, width = neighbors.shape
         x, y, z = (vectors.reshape(-1, 3)[:, axis] for axis in range(3))
         distances = jnp.sqrt(x * x + y * y + z * z)
         other = one_hot[neighbors.ravel()]
         own = jnp.repeat(one_hot[centers], width, axis=0)
-        scaled = jnp.minimum(self._held_apart(distances, own, other) / self.cutoff, 1)
+        seen, counts = distances, []
+        if self.closest:
+            limits = (matmul(own, np.array(self.closest, distances.dtype)) * other).sum(axis=1)
+            seen = held_apart(distances, limits)
+            if self.least_coordination:
+                counts.append(bond_orders(distances, limits / CLOSEST_SHARE, self.cutoff))
+        scaled = jnp.minimum(seen / self.cutoff, 1)
         nearness = 1 - scaled * scaled
 
         frequencies = (np.pi * np.arange(1, self.radial_functions + 1)).astype(vectors.dtype)
@@ -206,16 +238,8 @@ class Equivariant:
         return (
             radial.reshape(rows, width, -1),
             angular.reshape(-1, rows, width).transpose(1, 0, 2),
-            (nearness**4).reshape(rows, width).sum(axis=1),
+            jnp.stack([c.reshape(rows, width).sum(axis=1) for c in (nearness**4, *counts)], axis=1),
         )
-
-    def _held_apart(self, distances: jax.Array, own: jax.Array, other: jax.Array) -> jax.Array:
-        """The distances (edges,) as `closest` has them seem. The elements are one-hot."""
-        if not self.closest:
-            return distances
-        limits = (matmul(own, np.array(self.closest, distances.dtype)) * other).sum(axis=1)
-        depths = (limits - distances) / (0.1 * limits)
-        return jnp.where(depths > 0, limits * (1 - 0.1 * jnp.tanh(depths)), distances)
 
     def _convolve(
         self,

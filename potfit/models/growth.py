@@ -7,19 +7,37 @@ from typing import Any
 import numpy as np
 from ase.data import covalent_radii
 
+from potfit.data.atom_energies import cohesive_energies
 from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
+from potfit.models.ace import ACE
+from potfit.models.bonding import CLOSEST_SHARE
+from potfit.models.eam import EAM
 from potfit.models.equivariant import Equivariant
-from potfit.models.lengths import as_lengths
+from potfit.models.lengths import Lengths, as_lengths
+from potfit.models.pair_spline import PairSpline
 from potfit.models.protocol import Model
 from potfit.models.sum import Sum
-from potfit.models.zbl import ZBL
+from potfit.models.zbl import ZBL, core_for
 
 _BY_ELEMENT = ("neighbor_gains", "embedding", "element_biases")
 
 
+def known_distances(model: Model, count: int) -> np.ndarray:
+    """(count, count) Å: the shortest distances that a fit built the model for, or infinity."""
+    known = np.full((count, count), np.inf)
+    if isinstance(model, Sum):
+        return np.min([known_distances(term, count) for term in model.terms], axis=0)
+    starts: Any = model.starts if isinstance(model, ACE | EAM | PairSpline) else ()
+    if isinstance(model, Equivariant):
+        starts = np.divide(model.closest, CLOSEST_SHARE)
+    if len(starts):
+        known[: len(starts), : len(starts)] = starts
+    return known
+
+
 def add_elements(
-    model: Model, params: Any, elements: tuple[int, ...], core_ranges: np.ndarray
+    model: Model, params: Any, elements: tuple[int, ...], nearest: Lengths, least: np.ndarray
 ) -> tuple[Model, Any]:
     """A model that gives the same results for the old elements, and its parameters.
 
@@ -28,24 +46,30 @@ def add_elements(
     Args:
         params: NumPy arrays, which may have a leading axis of ensemble members.
         elements: The model's atomic numbers, followed by the new ones.
-        core_ranges: (elements, elements) Å, used for the pairs with a new element. A network also
-            comes to see down to these, so that it can learn closer pairs than it knew.
+        nearest: (elements, elements) Å, where the core should begin for the old and the new data. A
+            network comes to see down to these, so that it can learn closer pairs than it knew.
+        least: (elements,) the least coordination in the new data, which it likewise comes to see.
     """
     count = len(model.elements)
     if type(model) is Sum or (isinstance(model, Sum) and len(elements) > count):
         pairs = zip(model.terms, params, strict=True)
-        grown = [add_elements(term, own, elements, core_ranges) for term, own in pairs]
+        grown = [add_elements(term, own, elements, nearest, least) for term, own in pairs]
         return Sum(tuple(term for term, _ in grown)), [own for _, own in grown]
-    closest = np.minimum(core_ranges, model.cutoff)
+    closest = np.minimum(nearest, model.cutoff)
+    if isinstance(model, ZBL):
+        if model.exact:
+            return core_for(elements, model.cutoff, as_lengths(closest)), params
+        closest[:count, :count] = model.ranges
+        return dataclasses.replace(model, elements=elements, ranges=as_lengths(closest)), params
+    changes: dict[str, Any] = {}
     if isinstance(model, Equivariant) and model.closest:
         closest[:count, :count] = np.minimum(closest[:count, :count], model.closest)
-        if len(elements) == count:
-            return dataclasses.replace(model, closest=as_lengths(closest)), params
+        changes["closest"] = as_lengths(closest)
+        if model.least_coordination:
+            least = np.append(np.minimum(least[:count], model.least_coordination), least[count:])
+            changes["least_coordination"] = tuple(least.tolist())
     if len(elements) == count:
-        return model, params
-    if isinstance(model, ZBL):
-        closest[:count, :count] = model.ranges
-        return ZBL(elements, model.cutoff, as_lengths(closest)), params
+        return (dataclasses.replace(model, **changes) if changes else model), params  # type: ignore[type-var]
     if not isinstance(model, Equivariant):
         symbols = ", ".join(chemical_symbols[number] for number in elements[count:])
         raise PotfitError(
@@ -64,11 +88,10 @@ def add_elements(
         for group, weights in params.items()
     }
     binding = np.array(model.binding_energies or (0.0,) * count)[donors]
+    if model.least_coordination:
+        binding[count:] = -cohesive_energies(elements[count:])
     return dataclasses.replace(
-        model,
-        elements=elements,
-        binding_energies=tuple(binding.tolist()),
-        closest=as_lengths(closest) if model.closest else (),
+        model, elements=elements, binding_energies=tuple(binding.tolist()), **changes
     ), params
 
 

@@ -1,7 +1,7 @@
 """A pair potential of any shape."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,12 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
+from potfit.models.bonding import held_apart
 from potfit.models.lengths import Lengths, settle_lengths
 from potfit.models.linear import Linear
 from potfit.models.pairwise import Pairwise
 from potfit.models.polynomials import Polynomials, Terms
-from potfit.models.splines import radial_spline
+from potfit.models.splines import spline
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,19 +27,24 @@ class PairSpline(Pairwise, Linear):
         knots: The coefficients of each spline, evenly spaced.
         starts: (elements, elements) Å, the first knot. Inside it the energy is a straight line,
             so put it at the shortest distance in the data. By default, 0.7 covalent bonds.
+        closest: (elements, elements) Å, where that line levels off for a core to take over. By
+            default it never does.
     """
 
     elements: tuple[int, ...]
     cutoff: float = 6.0
     knots: int = 24
     starts: Lengths = ()
+    closest: Lengths = ()
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         if self.knots < 4:
             raise PotfitError(f"A spline needs 4 knots or more, not {self.knots}.")
         settle_lengths(self, "starts", 0.7, 0.9 * self.cutoff)
+        if len(self.closest):
+            settle_lengths(self, "closest", 1.0, self.cutoff)
 
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         return {"weights": jnp.zeros((len(self.elements), len(self.elements) * self.knots))}
@@ -48,7 +54,7 @@ class PairSpline(Pairwise, Linear):
     ) -> jax.Array:
         halves = jnp.reshape(params["weights"], (len(self.elements), -1, self.knots))
         whole = halves + halves.transpose(1, 0, 2)
-        return radial_spline(whole, self.starts, self.cutoff, own, other, distances)
+        return self.radial(whole, own, other, distances)
 
     def energies_and_features(
         self, params: dict[str, jax.Array], graph: Graph
@@ -69,14 +75,27 @@ class PairSpline(Pairwise, Linear):
         terms = Terms(indices, np.ones(len(indices)), indices[:, None])
         return Polynomials(len(indices), (terms,), (0, self.knots))
 
-    def roughness(self) -> np.ndarray:
+    def covariance(self, likeness: np.ndarray) -> np.ndarray:
         # Second differences, so that the spline runs straight where it has no data.
         differences = np.diff(np.eye(self.knots + 2, self.knots), 2, axis=0)
-        return np.kron(np.eye(len(self.elements)), differences)
+        return np.kron(likeness, np.linalg.inv(differences.T @ differences))
+
+    def radial(
+        self, coefficients: jax.Array, own: Any, other: Any, distances: jax.Array
+    ) -> jax.Array:
+        """Splines (elements, elements, count) of the distance, from each start to the cutoff."""
+        if self.closest:
+            distances = held_apart(
+                distances, jnp.asarray(self.closest, distances.dtype)[own, other]
+            )
+        elements, _, count = coefficients.shape
+        start = jnp.asarray(self.starts, distances.dtype)[own, other]
+        places = (distances - start) / (self.cutoff - start) * (count + 1)
+        return spline(coefficients.reshape(-1, count), own * elements + other, places)
 
     def _basis(self, own: jax.Array, other: jax.Array, distances: jax.Array) -> jax.Array:
         def single(unit: jax.Array) -> jax.Array:
             everywhere = jnp.broadcast_to(unit, (*np.shape(self.starts), self.knots))
-            return radial_spline(everywhere, self.starts, self.cutoff, own, other, distances)
+            return self.radial(everywhere, own, other, distances)
 
         return jax.vmap(single, out_axes=-1)(jnp.eye(self.knots, dtype=distances.dtype))

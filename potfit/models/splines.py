@@ -1,12 +1,8 @@
 """Cubic B-splines on even knots, with two continuous derivatives everywhere."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-from potfit.models.lengths import Lengths
 
 # From four coefficients in a row to the powers of the place within their interval.
 _POWERS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
@@ -31,18 +27,3 @@ def spline(coefficients: jax.Array, which: jax.Array, places: jax.Array) -> jax.
     offset = places - interval
     curved = jnp.where(offset < 0, 0, offset)
     return own[..., 0] + offset * own[..., 1] + curved**2 * (own[..., 2] + curved * own[..., 3])
-
-
-def radial_spline(
-    coefficients: jax.Array,
-    starts: Lengths,
-    cutoff: float,
-    own: Any,
-    other: Any,
-    distances: jax.Array,
-) -> jax.Array:
-    """Splines (elements, elements, count) of the distance, from a pair's start to the cutoff."""
-    elements, _, count = coefficients.shape
-    start = jnp.asarray(starts, distances.dtype)[own, other]
-    places = (distances - start) / (cutoff - start) * (count + 1)
-    return spline(coefficients.reshape(-1, count), own * elements + other, places)

@@ -33,7 +33,10 @@ def has_sound_start(problem: Problem) -> bool:
     if start is not None:
         return len(problem.model.elements) == len(start.elements)
     if problem.start_params is not None or model is None:
-        return problem.start_params is not None
+        # Lennard-Jones and Morse start from a search on the forces.
+        return problem.start_params is not None or (
+            problem.settings.model == "pair" and problem.settings.pair_form != "spline"
+        )
     first, second = (jax.tree.leaves(model.init(jax.random.key(seed))) for seed in (0, 1))
     return all(map(np.array_equal, first, second))
 

@@ -1,18 +1,15 @@
 """Choosing from the data whatever the user has not set."""
 
-import dataclasses
 import math
 
 import numpy as np
 from ase.data import covalent_radii
 
 from potfit.data import Dataset
-from potfit.data.references import reference_energies
 from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges, dataset_edges
-from potfit.graph.packing import shuffled
-from potfit.models import ZBL, Equivariant, Sum
-from potfit.models.lengths import as_lengths, bond_lengths
+from potfit.models import Equivariant
+from potfit.train.extent import Extent
 from potfit.train.settings import Settings
 
 # Work is counted in edges. Two cores train the default network on about this many a second.
@@ -29,17 +26,6 @@ def validation_fraction(given: float | None, frames: int) -> float:
     return 0.0 if frames < 10 else min(0.05, 1000 / frames)
 
 
-def hold_out(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
-    """Training frames and validation frames. Every element stays in training."""
-    held = np.zeros(len(data), bool)
-    if fraction and len(data) > 1:
-        count = min(max(round(fraction * len(data)), 1), len(data) - 1)
-        held[shuffled(len(data), np.random.PCG64(seed))[:count]] = True
-    present = data.compositions() > 0
-    held &= ~present[:, ~present[~held].any(axis=0)].any(axis=1)
-    return data[~held], data[held]
-
-
 def choose_cutoff(data: Dataset, passes_messages: bool) -> float:
     """5 Å; longer where bonds are long, and shorter where that would hold over 60 neighbors.
 
@@ -50,12 +36,12 @@ def choose_cutoff(data: Dataset, passes_messages: bool) -> float:
     sample = data[np.linspace(0, len(data) - 1, count).astype(int)]
     edges = dataset_edges(sample, 6.0, np.float64)
     nearest = np.full(len(edges.neighbor_counts), 6.0)
-    np.minimum.at(nearest, _centers(edges), _lengths(edges))
+    np.minimum.at(nearest, edges.centers, edges.lengths)
     bond = float(np.median(nearest[nearest < 6.0])) if (nearest < 6.0).any() else 4.0
     if passes_messages and bond < _LIGHT_BOND and _are_single_molecules(sample, edges):
         return 4.0
     cutoff = max(5.0, 1.85 * bond)
-    lengths, allowed = np.sort(_lengths(edges)), 60 * len(nearest)
+    lengths, allowed = np.sort(edges.lengths), 60 * len(nearest)
     if len(lengths) > allowed:
         cutoff = min(cutoff, max(lengths[allowed], 4.0, 1.6 * bond))
     return round(float(cutoff), 1)
@@ -65,9 +51,9 @@ def _are_single_molecules(data: Dataset, edges: Edges) -> bool:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    centers, radii = _centers(edges), covalent_radii[data.numbers]
+    centers, radii = edges.centers, covalent_radii[data.numbers]
     others = edges.neighbors + edges.first_atoms[data.frame_of_atom][centers]
-    bonded = _lengths(edges) < 1.35 * (radii[centers] + radii[others])
+    bonded = edges.lengths < 1.35 * (radii[centers] + radii[others])
     bonds = coo_array((np.ones(bonded.sum()), (centers[bonded], others[bonded])), (len(radii),) * 2)
     return not data.pbc.any() and connected_components(bonds, directed=False)[0] == len(data)
 
@@ -89,21 +75,11 @@ def shift_unit(loader: Loader) -> float:
     return float(f"{0.3 * energy_scale(loader):.1g}")
 
 
-def fit_per_element(
-    data: Dataset, energies: np.ndarray, fixed: dict[int, float]
-) -> dict[int, float]:
-    """Least-squares energies per element, in eV, for other frame energies than the data's own."""
-    relabelled = dataclasses.replace(data, energies=energies, isolated_energies={})
-    return reference_energies(relabelled, fixed).energies
-
-
-def build_network(settings: Settings, loader: Loader) -> Sum:
-    """The network of the resolved settings, scaled to the data, plus core repulsion."""
+def build_network(settings: Settings, loader: Loader, extent: Extent) -> Equivariant:
+    """The network of the resolved settings, scaled to the data."""
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
-    binding = fit_per_element(data, data.energies - loader.baselines, {})
-    ranges = as_lengths(core_ranges(loader))
-    network = Equivariant(
+    return Equivariant(
         data.elements,
         edges.cutoff,
         settings.layers,
@@ -112,10 +88,9 @@ def build_network(settings: Settings, loader: Loader) -> Sum:
         message_degree=min(settings.max_degree, 2),
         typical_neighbors=rounded(max(edges.neighbor_counts.mean(), 1.0)),
         energy_scale=rounded(energy_scale(loader)),
-        binding_energies=tuple(round(binding[number], 2) + 0.0 for number in data.elements),
-        closest=ranges,
+        closest=extent.closest,
+        least_coordination=tuple(extent.least.tolist()),
     )
-    return Sum((network, ZBL(data.elements, edges.cutoff, ranges)))
 
 
 def planned_seconds(settings: Settings, epoch_work: float, epoch_steps: float) -> float:
@@ -148,43 +123,6 @@ def choose_validation_interval(settings: Settings, epoch_steps: int, valid_batch
     if epoch_steps > 2 * max(steps, 1000):
         return 1 / (epoch_steps // max(steps, 1000))
     return 1.0 if settings.epochs else float(math.ceil(steps / epoch_steps))
-
-
-def core_ranges(loader: Loader) -> np.ndarray:
-    """(elements, elements) Å. The core begins well inside the closest pair in the data, so that
-    the fit never fights it."""
-    ranges = np.minimum(0.8 * shortest_distances(loader), bond_lengths(loader.elements))
-    return np.clip(ranges.round(2), 0.01, loader.edges.cutoff)
-
-
-def shortest_distances(loader: Loader) -> np.ndarray:
-    """(elements, elements) Å, or infinity for a pair that never comes within the cutoff."""
-    own, other, lengths = edge_pairs(loader)
-    count = len(loader.elements)
-    shortest = np.full(count * count, np.inf, lengths.dtype)
-    np.minimum.at(shortest, own * count + other, lengths)
-    table = shortest.reshape(count, count).astype(float)
-    return np.minimum(table, table.T)
-
-
-def edge_pairs(loader: Loader) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each edge the species of its center and of its neighbor, and its length in Å."""
-    centers, others = edge_ends(loader)
-    return loader.species[centers], loader.species[others], _lengths(loader.edges)
-
-
-def edge_ends(loader: Loader) -> tuple[np.ndarray, np.ndarray]:
-    """For each edge its center and its neighbor, counted over all frames."""
-    edges, centers = loader.edges, _centers(loader.edges)
-    return centers, edges.neighbors + edges.first_atoms[loader.data.frame_of_atom][centers]
-
-
-def _centers(edges: Edges) -> np.ndarray:
-    return np.repeat(np.arange(len(edges.neighbor_counts), dtype=np.int32), edges.neighbor_counts)
-
-
-def _lengths(edges: Edges) -> np.ndarray:
-    return np.sqrt(np.einsum("ek,ek->e", edges.vectors, edges.vectors))
 
 
 def rounded(value: float) -> float:

@@ -3,14 +3,14 @@
 import jax
 import numpy as np
 
-from potfit.data.references import References
+from potfit.data import Dataset
+from potfit.data.references import References, fit_per_element
 from potfit.graph.batch import Loader
 from potfit.graph.packing import plan_batches
 from potfit.graph.shapes import group_frames
 from potfit.models import Model
 from potfit.models.ensemble import Shifted
 from potfit.potential import Potential
-from potfit.train import defaults
 
 _SAMPLE_ATOMS = 10_000
 # eV per atom. More than this, or repulsion, comes from a poor start that training will undo.
@@ -30,12 +30,17 @@ def references_beside(
     checked = Shifted(model)
     params = checked.init(jax.random.key(seed))
     start = Potential(checked, params, dtype=loader.edges.vectors.dtype.name)
-    misses = defaults.fit_per_element(loader.data, missed_energies(start, loader), fixed)
+    misses = share_out(loader.data, missed_energies(start, loader), fixed)
     energies = {
         number: energy + min(max(misses.get(number, 0.0), 0.0), _MOST_COHESION)
         for number, energy in references.energies.items()
     }
     return References(energies, references.origins)
+
+
+def share_out(data: Dataset, misses: np.ndarray, fixed: dict[int, float]) -> dict[int, float]:
+    """The smallest energies per element that best explain `misses` (frames,), all in eV."""
+    return fit_per_element(data, misses, fixed, np.zeros((1, len(data.elements))))
 
 
 def missed_energies(potential: Potential, loader: Loader) -> np.ndarray:

@@ -1,15 +1,13 @@
 """Building the pair, eam and ace models to suit the data."""
 
-import math
 from typing import Any
 
-import numpy as np
-
 from potfit.graph.batch import Loader
-from potfit.models import ACE, EAM, ZBL, Model, PairSpline, Sum
+from potfit.models import ACE, EAM, Model, PairSpline
 from potfit.models.eam import starting_density
-from potfit.models.lengths import as_lengths, bond_lengths
+from potfit.models.lengths import as_lengths
 from potfit.train import defaults
+from potfit.train.extent import Extent, edge_ends
 from potfit.train.model_names import parts_of_name
 from potfit.train.pair_start import starting_lennard_jones, starting_morse
 from potfit.train.settings import Settings
@@ -34,20 +32,10 @@ def choose_fast_model(settings: Settings, loader: Loader, scale: float) -> dict[
     return chosen
 
 
-def build_fast_model(settings: Settings, loader: Loader) -> Sum:
-    """The fast model of the resolved settings, plus core repulsion."""
-    elements, cutoff = loader.elements, loader.edges.cutoff
-    shortest = defaults.shortest_distances(loader)
-    shortest = np.where(np.isfinite(shortest), shortest, bond_lengths(elements))
-    starts = np.clip(shortest.round(2), 0.02, math.floor(80 * cutoff) / 100)
-    model = _main_term(settings, loader, starts)
-    # These models cannot be trusted inside the data, so the core begins closer than a network's.
-    return Sum((model, ZBL(elements, cutoff, as_lengths((0.9 * starts).round(2)))))
-
-
-def _main_term(settings: Settings, loader: Loader, starts: np.ndarray) -> Model:
+def build_fast_model(settings: Settings, loader: Loader, extent: Extent) -> Model:
+    """That of the resolved settings, without its core."""
     elements, edges, name = loader.elements, loader.edges, parts_of_name(settings.model).fast
-    cutoff, atoms = edges.cutoff, len(edges.neighbor_counts)
+    cutoff, atoms, starts = edges.cutoff, len(edges.neighbor_counts), extent.shortest
     if name == "ace":
         assert settings.basis_size and settings.body_order
         neighbors = defaults.rounded(max(edges.neighbor_counts.mean(), 1.0))
@@ -55,15 +43,19 @@ def _main_term(settings: Settings, loader: Loader, starts: np.ndarray) -> Model:
         sizes = settings.basis_size, settings.body_order, degree
         return ACE(elements, cutoff, *sizes, as_lengths(starts), neighbors)
     if name == "eam":
-        own, other, lengths = defaults.edge_pairs(loader)
-        places = (lengths - starts[own, other]) / (cutoff - starts[own, other])
+        own, other = (loader.species[atoms] for atoms in edge_ends(loader))
+        places = (edges.lengths - starts[own, other]) / (cutoff - starts[own, other])
         density = defaults.rounded(max(starting_density(places).sum() / atoms, 0.01))
-        return EAM(elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), density)
+        return EAM(
+            elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), density, extent.closest
+        )
     if settings.pair_form == "lennard_jones":
         return starting_lennard_jones(loader, starts)
     if settings.pair_form == "morse":
         return starting_morse(loader, starts)
-    return PairSpline(elements, cutoff, settings.knots or _KNOTS, as_lengths(starts))
+    return PairSpline(
+        elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), extent.closest
+    )
 
 
 def _basis_size(settings: Settings, loader: Loader, scale: float) -> int:

@@ -1,22 +1,27 @@
 """Starting from a potential: its model, adapted to the elements and the energy zero of new data."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.data.references import References, reference_energies
+from potfit.data.elements import chemical_symbols
+from potfit.data.references import References, checked_references, reference_energies
+from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.models import Model
 from potfit.models.ensemble import Ensemble
 from potfit.models.growth import add_binding, add_elements
 from potfit.potential import Potential
-from potfit.train import defaults
 from potfit.train.constraints import REFERENCES
-from potfit.train.energy_zero import missed_energies
+from potfit.train.energy_zero import missed_energies, share_out
+from potfit.train.extent import Extent
 from potfit.train.settings import Settings
 
 KEPT = "starting potential"
+# eV per atom. A potential may miss new frames by this much without a change of the method.
+_SAME_ZERO = 0.15
 
 
 def member_model(start: Potential) -> Model:
@@ -33,11 +38,14 @@ def starting_references(start: Potential, train: Dataset, settings: Settings) ->
             energies[number], origins[number] = found.energies[number], origin
         elif origin == "least squares" and REFERENCES not in settings.frozen:
             origins[number] = origin
+    for number, energy in checked_references(settings.reference_energies or {}).items():
+        if number in old:
+            energies[number], origins[number] = energy, "given"
     return References(energies, origins)
 
 
 def adapt(
-    start: Potential, loader: Loader, references: References, shift_unit: float
+    start: Potential, loader: Loader, extent: Extent, references: References, shift_unit: float
 ) -> tuple[Model, dict[str, Any], References]:
     """The model, its parameters as `Objective` has them, and references that suit the new data.
 
@@ -46,7 +54,7 @@ def adapt(
     """
     elements, ensemble = loader.elements, isinstance(start.model, Ensemble)
     own = start.params["model"] if ensemble else start.params
-    model, own = add_elements(member_model(start), own, elements, defaults.core_ranges(loader))
+    model, own = add_elements(member_model(start), own, elements, extent.closest, extent.least)
     dtype = loader.edges.vectors.dtype
     shifts = np.zeros((len(start.members), len(elements)) if ensemble else len(elements), dtype)
     free = np.array([origin == "least squares" for origin in references.origins.values()])
@@ -69,10 +77,35 @@ def adapt(
     if not loose or not np.isfinite(loader.data.energies).any():
         return model, params, references
     fixed = {number: 0.0 for number in elements if number not in loose}
-    misses = defaults.fit_per_element(loader.data, missed_energies(grown, loader), fixed)
+    data, missed = loader.data, missed_energies(grown, loader)
+    # Where the formulas leave a choice, the new elements take it and the old ones stay.
+    firsts = share_out(data, missed, fixed | dict.fromkeys(old, 0.0))
+    missed = missed - data.compositions() @ list(firsts.values())
+    misses = {z: firsts[z] + rest for z, rest in share_out(data, missed, fixed).items()}
     energies = {
         number: energy + (misses.get(number, 0.0) if is_free else 0.0)
         for (number, energy), is_free in zip(energies.items(), free, strict=True)
     }
     pinned = {z: misses.get(z, 0.0) for z in moved if references.origins[z] != "least squares"}
-    return add_binding(model, pinned), params, References(energies, references.origins)
+    references = References(energies, references.origins)
+    _require_one_zero(data, old, references, pinned)
+    return add_binding(model, pinned), params, references
+
+
+def _require_one_zero(
+    data: Dataset, old: Mapping[int, float], new: References, binding: Mapping[int, float]
+) -> None:
+    """Raise if bonded atoms have moved to another zero, which absent elements cannot follow."""
+    absent = [z for z in old if z not in data.elements and new.origins[z] == KEPT]
+    changes = [
+        new.energies[z] + binding.get(z, 0) - old[z] if z in old else 0 for z in data.elements
+    ]
+    shift = np.abs(data.compositions() @ changes).sum() / len(data.numbers)
+    if absent and shift > _SAME_ZERO:
+        symbols = ", ".join(chemical_symbols[number] for number in absent)
+        raise PotfitError(
+            f"The new energies are {shift:.2f} eV per atom from those of the potential, so they "
+            f"count from another zero. The new data have no {symbols}, which would stay on the old "
+            f"one. Add frames with {symbols}, or give each one's lone atom on the new zero in "
+            "reference_energies. If the zero is the same, add reference_energies to frozen."
+        )

@@ -8,17 +8,20 @@ import numpy as np
 
 from potfit.data.references import References
 from potfit.graph.batch import Loader
-from potfit.models import Model, Sum
-from potfit.models.linear import Linear
+from potfit.models import ACE, EAM, Model, PairSpline, Sum
 from potfit.train import defaults
+from potfit.train.anchors import anchors_for
 from potfit.train.constraints import REFERENCES
 from potfit.train.energy_zero import references_beside
 from potfit.train.extensions import Extensions
+from potfit.train.extent import Extent
 from potfit.train.fast_models import build_fast_model, choose_fast_model
-from potfit.train.linear.solving import Data, solve
+from potfit.train.linear.rows import Anchors
+from potfit.train.linear.solving import Data, Solution, solve
+from potfit.train.lone_atoms import binding_energies, estimate_lone_atoms
 from potfit.train.model_names import parts_of_name
 from potfit.train.network_choice import choose_network
-from potfit.train.settings import POOLED_LOSS, Settings
+from potfit.train.settings import LEAST_SQUARES, POOLED_LOSS, Settings
 from potfit.train.terms import active_terms, resolve_terms
 
 # A network on top of a solved model has only that model's errors left to learn.
@@ -26,71 +29,110 @@ _REMAINING_SCALE = 0.3
 
 
 class Built(NamedTuple):
-    """`params` are those to start from, as `Objective` has them, or None for random ones."""
+    """`params` are those to start from, as `Objective` has them, or None for random ones.
+    `anchors` are for least squares."""
 
     settings: Settings
     model: Model
     params: Any
     references: References
+    anchors: Anchors | None = None
 
 
 def build_named_model(
     settings: Settings,
     loaders: dict[str, Loader],
     references: References,
+    extent: Extent,
     seconds: float,
     scale: float,
 ) -> Built:
     """For a fit of about this length, whose data are `scale` times the training loader's."""
     train, names = loaders["train"], parts_of_name(settings.model)
+    lone = estimate_lone_atoms(train.data, extent, references)
+    binding = binding_energies(train.data, lone)
     if names.network or not names.fast:
         settings = settings.model_copy(update=choose_network(settings, train.edges, seconds))
+        network = defaults.build_network(settings, train, extent)
     if not names.fast:
-        return Built(settings, defaults.build_network(settings, train), None, references)
+        return Built(settings, Sum((network.bound_by(binding), extent.core)), None, lone)
+
     settings = settings.model_copy(update=choose_fast_model(settings, train, scale))
-    fast = build_fast_model(settings, train)
-    linear = isinstance(fast.terms[0], Linear)
-    if not linear and REFERENCES not in settings.frozen:
-        references = references_beside(fast, settings.seed, train, references)
+    term = build_fast_model(settings, train, extent)
+    fast, direct = Sum((term, extent.core)), settings.optimizer == LEAST_SQUARES
+    start, zero = None, _values(lone)
+    # `binding` becomes what the fast model leaves of the way down from lone atoms.
+    if isinstance(term, ACE) and (direct or names.network):
+        anchors = anchors_for(train.data, extent, binding)
+        if direct:
+            return Built(settings, fast, None, lone, anchors)
+        free = np.array(list(lone.origins.values())) == "least squares"
+        solution = _solve(fast, settings, loaders, zero, free, anchors)
+        start, binding = solution.params, solution.shifts
+    elif isinstance(term, EAM) or (isinstance(term, PairSpline) and names.network):
+        pair = Sum((term.pair if isinstance(term, EAM) else term, extent.core))
+        solution = _solve(pair, settings, loaders, zero + binding, np.ones(len(zero), bool))
+        start, binding = solution.params, binding + solution.shifts
+    else:
+        if not isinstance(term, ACE | PairSpline) and REFERENCES not in settings.frozen:
+            references = references_beside(fast, settings.seed, train, references)
+        if not names.network:
+            return Built(settings, fast, None, references)
+        network = network.bound_by(_values(references) - zero)
+        return Built(settings, Sum((network, *fast.terms)), None, lone)
+
+    # Where the data reach to lone atoms, a constant belongs to the reference energy.
+    is_open = np.array(list(lone.origins.values())) == "least squares"
+    energies = dict(zip(lone.energies, (zero + is_open * binding).tolist(), strict=True))
+    lone, binding = References(energies, lone.origins), ~is_open * binding
+    if isinstance(term, EAM):
+        start[0], binding = term.like_pair(start[0]["weights"], binding), 0 * binding
+    else:
+        # Linear weights cancel each other so finely that the network's optimizer would wreck them.
+        frozen = list(dict.fromkeys([*settings.frozen, "weights"]))
+        settings = settings.model_copy(update={"frozen": frozen})
     if not names.network:
-        return Built(settings, fast, None, references)
-    network: Any = defaults.build_network(settings, train).terms[0]
-    if not linear:
-        network = dataclasses.replace(network, binding_energies=())
-        return Built(settings, Sum((network, *fast.terms)), None, references)
+        return Built(settings, fast, _starts(settings, None, start, len(zero)), lone)
     energy_scale = defaults.rounded(_REMAINING_SCALE * network.energy_scale)
-    network = dataclasses.replace(network, binding_energies=(), energy_scale=energy_scale)
-    return _on_solved(Built(settings, fast, None, references), network, loaders)
+    network = dataclasses.replace(network.bound_by(binding), energy_scale=energy_scale)
+    params = _starts(settings, network, start, len(zero))
+    return Built(settings, Sum((network, *fast.terms)), params, lone)
 
 
-def _on_solved(linear: Built, network: Model, loaders: dict[str, Loader]) -> Built:
-    """The linear model is solved first and then frozen: its weights cancel each other so finely
-    that the network's optimizer would wreck them."""
-    settings, model, _, references = linear
+def _values(references: References) -> np.ndarray:
+    return np.array(list(references.energies.values()))
+
+
+def _solve(
+    model: Model,
+    settings: Settings,
+    loaders: dict[str, Loader],
+    zero: np.ndarray,
+    free: np.ndarray,
+    anchors: Anchors | None = None,
+) -> Solution:
+    """Least squares with its own default loss, counted from these reference energies in eV."""
     train = loaders["train"]
+    for loader in loaders.values():
+        loader.count_from(zero)
     unused = {name: term for name, term in settings.loss.items() if term.weight == 0}
     terms = resolve_terms({}, Extensions(), squares=True) | unused
     terms = active_terms(terms, train.data.label_counts())
-    free = np.array(list(references.origins.values())) == "least squares"
-    free &= REFERENCES not in settings.frozen
     by_loss = settings.model_copy(update={"select_by": POOLED_LOSS, "select_direction": "min"})
-    solution = solve(model, None, Data([train], train, loaders.get("valid")), terms, free, by_loss)
-    pairs = zip(references.energies.items(), solution.shifts.tolist(), strict=True)
-    energies = {number: energy + shift for (number, energy), shift in pairs}
+    data = Data([train], train, loaders.get("valid"), anchors)
+    return solve(model, None, data, terms, free, by_loss)
 
-    init, members = jax.jit(network.init), settings.ensemble or 1
+
+def _starts(settings: Settings, network: Model | None, solved: list[Any], elements: int) -> Any:
+    """For each member a random network, if there is one, and the solved terms."""
+    init, members = network and jax.jit(network.init), settings.ensemble or 1
     starts = [
-        {"model": [init(jax.random.key(seed)), *solution.params], "shifts": np.zeros(len(free))}
+        {
+            "model": [init(jax.random.key(seed)), *solved] if init else solved,
+            "shifts": np.zeros(elements),
+        }
         for seed in range(settings.seed, settings.seed + members)
     ]
-    params = jax.tree.map(
+    return jax.tree.map(
         lambda *own: np.array(own if members > 1 else own[0], settings.dtype), *starts
-    )
-    assert isinstance(model, Sum)
-    frozen = list(dict.fromkeys([*settings.frozen, "weights"]))
-    return Built(
-        settings.model_copy(update={"frozen": frozen}),
-        Sum((network, *model.terms)),
-        params,
-        References(energies, references.origins),
     )

@@ -13,7 +13,9 @@ from potfit.learn import Loss
 from potfit.models.ensemble import Ensemble, Shifted
 from potfit.potential import Potential
 from potfit.predict import Prediction, predict_batch
+from potfit.train.caveats import caveats_of
 from potfit.train.fine_tuning import KEPT
+from potfit.train.lone_atoms import ESTIMATED
 from potfit.train.priors import model_on_priors, params_on_priors
 from potfit.train.problem import Problem
 from potfit.train.sections import Term
@@ -23,8 +25,8 @@ class Objective:
     """The model with trained shifts of the reference energies, and the terms of the loss.
 
     Parameters are {"model": the model's own, "shifts": (elements,)}; an ensemble's have a leading
-    axis of members. Only reference energies from least squares shift: they were fitted before the
-    model had any energy of its own.
+    axis of members. Only reference energies from least squares shift, and the estimates that build
+    on them: they were fitted before the model had any energy of its own.
 
     Attributes:
         names: The terms that compare with labels, followed by the penalties.
@@ -34,12 +36,13 @@ class Objective:
         self._problem, self._extensions = problem, problem.extensions
         self._dtype, self.members = str(problem.settings.dtype), problem.settings.ensemble or 1
         origins = np.array(list(problem.references.origins.values()))
-        self._free = origins == "least squares"
+        self._free = np.isin(origins, ("least squares", ESTIMATED))
         # The members of an ensemble that is fine-tuned keep the shifts that they came with.
         shifted = self._free | ((origins == KEPT) & (self.members > 1))
         self._shift_units = np.where(shifted, problem.shift_unit, 0).astype(self._dtype)
         self._penalties = [name for name in problem.terms if name in self._extensions.penalties]
         self._compared = [name for name in problem.terms if name not in self._penalties]
+        self._caveats = caveats_of(problem)
         self.names = [*self._compared, *self._penalties]
         self.terms = {name: problem.terms[name] for name in self.names}
 
@@ -96,7 +99,7 @@ class Objective:
             model = Ensemble(model, self.members)
             own, shifts = {"model": own, "shifts": shifts - shifts.mean(0)}, shifts.mean(0)
         references = dict(zip(starting, (shifts + list(starting.values())).tolist(), strict=True))
-        return Potential(model, own, references, self._dtype, metadata or {})
+        return Potential(model, own, references, self._dtype, self._caveats | (metadata or {}))
 
     def _predict_extra(self, name: str, params: Any, pack: Batch) -> jax.Array:
         field = next(field for field in self._problem.fields if field.name == name)
@@ -134,13 +137,13 @@ class Objective:
         match term.target:
             case "energy":
                 sizes = batch.atom_counts
-                return prediction.energies / sizes, batch.energies / sizes, batch.frame_weights
+                return prediction.energies / sizes, batch.energies / sizes, batch.energy_weights
             case "total_energy":
-                return prediction.energies, batch.energies, batch.frame_weights
+                return prediction.energies, batch.energies, batch.energy_weights
             case "forces":
                 return prediction.forces, batch.forces, batch.atom_weights
             case "stress":
-                return prediction.stresses, batch.stresses, batch.frame_weights
+                return prediction.stresses, batch.stresses, batch.stress_weights
         field = next(field for field in self._problem.fields if field.name == term.target)
         weights = batch.atom_weights if field.per_atom else batch.frame_weights
         return prediction.extras[field.name], batch.fields[field.name], weights

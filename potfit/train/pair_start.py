@@ -15,7 +15,8 @@ import numpy as np
 from potfit.graph.batch import Loader
 from potfit.models import LennardJones, Morse
 from potfit.models.lengths import as_lengths
-from potfit.train.defaults import edge_ends, rounded
+from potfit.train.defaults import rounded
+from potfit.train.extent import edge_ends
 
 _MOST_EDGES = 100_000
 

@@ -1,10 +1,14 @@
 """From settings and data to a `Problem`."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from potfit.data import Dataset
+from potfit.data.dataset import join
 from potfit.data.elements import chemical_symbols
 from potfit.data.references import References, reference_energies
 from potfit.exceptions import PotfitError
@@ -15,18 +19,26 @@ from potfit.graph.shapes import frame_work, group_frames
 from potfit.graph.table import Shape
 from potfit.models import Model
 from potfit.models.description import has_custom_part, rebuild
+from potfit.models.growth import known_distances
 from potfit.train import defaults, fine_tuning
 from potfit.train.constraints import REFERENCES
 from potfit.train.energy_zero import references_beside
 from potfit.train.extensions import Extensions
+from potfit.train.extent import extent_of
+from potfit.train.holding_out import SPLIT_VERSION, hold_out, hold_out_of_stream
 from potfit.train.inputs import Inputs, audit
 from potfit.train.layout import Layout
 from potfit.train.model_building import build_named_model
+from potfit.train.model_names import parts_of_name
 from potfit.train.priors import exclude_pairs, less_priors, without_core
 from potfit.train.problem import PackedSet, Problem
+from potfit.train.rarity import MOST_REPEATS, repeated, repeats_of
 from potfit.train.settings import LEAST_SQUARES, POOLED_LOSS, Settings
 from potfit.train.survey import Survey
 from potfit.train.terms import active_terms, has_weighted_label, weigh_groups, with_energy_weight
+from potfit.train.vacancies import VACANCY_REPEATS, vacancy_frames
+
+_VACANCY_FRAMES, _VACANCY_SECONDS = 8, 90
 
 
 def prepare(
@@ -43,15 +55,15 @@ def prepare(
     sizes = train.view.atom_counts if isinstance(train, Survey) else train.atom_counts
     settings = with_energy_weight(settings, sizes)
     terms, sets = active_terms(settings.loss, counts), dict(inputs.others)
-    fraction = None
+    fraction, split = None, stored.get("split_version", 1) if stored else SPLIT_VERSION
     if "valid" not in sets:
         frames = inputs.digests["train"]["frames"]
         fraction = defaults.validation_fraction(settings.validation_fraction, frames)
     if stream is not None and fraction is not None:
-        stream, sets["valid"] = stream.hold_out(fraction, settings.seed)
+        stream, sets["valid"] = hold_out_of_stream(stream, fraction, settings.seed, split)
     train = train if isinstance(train, Dataset) else (stream or train).sample()
     if stored is None and not extensions.topology:
-        audit(train, inputs.others.get("valid"), settings, warn)
+        audit(train, inputs.others.get("valid"), settings, warn, inputs.others.get("test"))
 
     train = weigh_groups(train, settings)
     sets = {name: weigh_groups(data, settings) for name, data in sets.items()}
@@ -64,7 +76,7 @@ def prepare(
         )
     train = train[useful]
     if "valid" not in sets:
-        train, sets["valid"] = defaults.hold_out(train, fraction or 0.0, settings.seed)
+        train, sets["valid"] = hold_out(train, fraction or 0.0, settings.seed, split)
     sets = {"train": train} | {
         name: sets[name] for name in ("valid", "test") if len(sets.get(name, ()))
     }
@@ -86,6 +98,13 @@ def prepare(
     references = _references(train, settings, extensions, stored)
     fields = [Field.find(train, name) for name in extensions.field_names]
     elements, energies = list(references.energies), list(references.energies.values())
+    if settings.vacancy_frames is None:
+        wanted = stored is None and stream is None and _learns_vacancies(settings, extensions)
+        settings = settings.model_copy(update={"vacancy_frames": _VACANCY_FRAMES * wanted})
+    made_up = (
+        vacancy_frames(train, cutoff, settings.vacancy_frames) if settings.vacancy_frames else []
+    )
+    sets = sets | {"train": join([train, *made_up])}
     loaders = {
         name: Loader(data, elements, cutoff, energies, str(settings.dtype), fields)
         for name, data in sets.items()
@@ -98,7 +117,7 @@ def prepare(
             "Check that lengths are in Å, or set a longer cutoff."
         )
     unit = stored["shift_unit"] if stored else defaults.shift_unit(loaders["train"])
-    model, params = _given_model(extensions), None
+    model, params, anchors = _given_model(extensions), None, None
     # A stream's loader holds only a sample.
     scale = 1.0 if stream is None else int(stream.trained.sum()) / len(useful)
     settings = settings.model_copy(update={"packs": settings.packs or len(layout.devices)})
@@ -106,32 +125,51 @@ def prepare(
         _planned_seconds(settings, loaders["train"].edges, scale),
         settings.optimizer == LEAST_SQUARES,
     )
+    known = known_distances(model, len(elements)) if extensions.start_from and model else None
+    extent = extent_of(loaders["train"], scale > 1, known)
+    if extensions.topology:
+        # Beads have no cohesive energy to fall back on.
+        extent = dataclasses.replace(extent, least=np.zeros(len(elements)))
     if stored is not None:
         model = model if has_custom_part(stored["model"]) else rebuild(stored["model"])
     elif extensions.start_from is not None:
         start = extensions.start_from
-        model, params, references = fine_tuning.adapt(start, loaders["train"], references, unit)
+        model, params, references = fine_tuning.adapt(
+            start, loaders["train"], extent, references, unit
+        )
     elif model is None:
-        built = build_named_model(settings, loaders, references, seconds, scale)
-        settings, model, params, references = built
+        built = build_named_model(settings, loaders, references, extent, seconds, scale)
+        settings, model, params, references, anchors = built
         if priors is not None:
             model, params = without_core(model, params)
     elif REFERENCES not in settings.frozen and not direct:
         references = references_beside(model, settings.seed, loaders["train"], references)
     assert model is not None
-    if list(references.energies.values()) != energies:
-        for loader in loaders.values():
-            loader.count_from(list(references.energies.values()))
+    for loader in loaders.values():
+        loader.count_from(list(references.energies.values()))
 
-    settings, packed = _pack(settings, loaders, seconds)
+    if settings.most_repeats is None:
+        # The average over mapped frames must stay unweighted, and a user's model may be anything.
+        learns_rare = stored is None and not (direct or extensions.topology or extensions.model)
+        settings = settings.model_copy(update={"most_repeats": MOST_REPEATS if learns_rare else 1})
+    repeats = repeats_of(loaders["train"], extent.coordination, settings.most_repeats or 1)
+    repeats[len(train) :] = VACANCY_REPEATS
+    settings, packed = _pack(settings, loaders, seconds, repeats)
     unlabelled = 0 if stream else int((~useful).sum())
     problem = Problem(
         settings, extensions, layout, model, params, references, unit, terms, fields, packed,
-        given, stream, unlabelled, settings.time or seconds,
+        given, stream, unlabelled, settings.time or seconds, split, anchors,
     )  # fmt: skip
     return (
         problem if direct else dataclasses.replace(problem, settings=_with_length(problem, scale))
     )
+
+
+def _learns_vacancies(settings: Settings, extensions: Extensions) -> bool:
+    """For a network from scratch, unless it has too little time to gain from the teacher."""
+    named = not (extensions.model or extensions.start_from or extensions.topology)
+    long = (settings.time or math.inf) >= _VACANCY_SECONDS
+    return named and long and not parts_of_name(settings.model).fast
 
 
 def _given_model(extensions: Extensions) -> Model | None:
@@ -180,13 +218,14 @@ def _planned_seconds(settings: Settings, edges: Edges, scale: float) -> float:
 
 
 def _pack(
-    settings: Settings, loaders: dict[str, Loader], seconds: float
+    settings: Settings, loaders: dict[str, Loader], seconds: float, repeats: np.ndarray
 ) -> tuple[Settings, dict[str, PackedSet]]:
     assert settings.batch_atoms and settings.packs
     packs, edges = settings.packs, loaders["train"].edges
     pack_atoms = -(-settings.batch_atoms // packs)
     max_shapes = settings.max_shapes or defaults.choose_max_shapes(seconds)
     groups = group_frames(edges, pack_atoms, max_shapes, packs=packs)
+    groups = [repeated(group, repeats) for group in groups]
     sets = {"train": PackedSet(loaders["train"], groups, packs)}
     # Other sets run a program of their own, so one shape for each saves the most time.
     shapes: list[Shape] = []
@@ -201,7 +240,8 @@ def _pack(
 def _with_length(problem: Problem, scale: float) -> Settings:
     settings, sets = problem.settings, problem.sets
     epoch_steps = scale * len(problem.epoch_plan(0))
-    work = scale * frame_work(problem.train.edges).sum()
+    drawn = np.concatenate([group.frames for group in sets["train"].groups])
+    work = scale * frame_work(problem.train.edges)[drawn].sum()
     chosen: dict[str, Any] = {}
     if not (settings.validation_interval or settings.validation_steps):
         valid_batches = len(sets["valid"].plan()) if "valid" in sets else 0

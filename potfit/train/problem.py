@@ -14,6 +14,7 @@ from potfit.models import Model
 from potfit.models.description import describe
 from potfit.train.extensions import Extensions
 from potfit.train.layout import Layout
+from potfit.train.linear.rows import Anchors
 from potfit.train.sections import Term
 from potfit.train.settings import Settings
 from potfit.train.survey import Survey
@@ -46,10 +47,13 @@ class Problem:
         terms: The terms of the loss that have a weight and labels.
         fields: The further labels in the batches.
         sets: "train", and "valid" and "test" where there are any.
-        given: Their frames. With priors, the labels in `sets` are what those leave of these.
+        given: Their frames. With priors, the labels in `sets` are what those leave of these,
+            and made-up frames follow the training frames there.
         stream: The training frames on disk, of which `sets` then has only a sample.
         unlabelled: The number of frames left out because they have no label that counts.
         seconds: The budget, or else a rough length of the fit that depends on no clock.
+        split_version: Of the rule by which validation frames were held out.
+        anchors: Made-up frames for least squares.
     """
 
     settings: Settings
@@ -66,6 +70,8 @@ class Problem:
     stream: Survey | None
     unlabelled: int
     seconds: float
+    split_version: int
+    anchors: Anchors | None
 
     @property
     def train(self) -> Loader:
@@ -73,7 +79,7 @@ class Problem:
 
     @property
     def train_frames(self) -> int:
-        return len(self.train.data) if self.stream is None else int(self.stream.trained.sum())
+        return len(self.given["train"]) if self.stream is None else int(self.stream.trained.sum())
 
     def epoch_plan(self, epoch: int) -> list[tuple[Shape, list[Pack]]]:
         """The training batches of an epoch, counted from 0."""
@@ -94,4 +100,5 @@ class Problem:
             "model": describe(self.model),
             "references": [[z, e, references.origins[z]] for z, e in references.energies.items()],
             "shift_unit": self.shift_unit,
+            "split_version": self.split_version,
         }

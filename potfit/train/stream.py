@@ -13,10 +13,12 @@ from potfit.graph.batch import Loader
 from potfit.graph.packing import Group, Pack, frame_extra_rows, plan_batches, shuffled
 from potfit.graph.shapes import shape_work
 from potfit.graph.table import Shape
+from potfit.train.extent import extent_of
 from potfit.train.feed import Window
 from potfit.train.layout import cut_into_pieces
 from potfit.train.memory import Memory
 from potfit.train.problem import Problem
+from potfit.train.rarity import repeated, repeats_of
 from potfit.train.terms import has_weighted_label, weigh_groups
 
 # More blocks shuffle better, and cost more reads.
@@ -35,11 +37,11 @@ class StreamFeed:
         self._bounds = np.append(np.flatnonzero(np.diff(block_of_frame, prepend=-1)), len(atoms))
         self.windows = min(math.ceil(atoms[-1] / (limit * self._team.size)), len(self._bounds) - 1)
         self._pool = ThreadPoolExecutor(1, "potfit-stream")
-        self._ahead: dict[tuple[int, int], Future[Loader | None]] = {}
+        self._ahead: dict[tuple[int, int], Future[tuple[Loader | None, np.ndarray]]] = {}
 
     def window(self, epoch: int, index: int) -> Window:
         ahead = self._ahead.pop((epoch, index), None)
-        loader = self._load(epoch, index) if ahead is None else ahead.result()
+        loader, repeats = self._load(epoch, index) if ahead is None else ahead.result()
         following = divmod(epoch * self.windows + index + 1, self.windows)
         self._ahead = {following: self._pool.submit(self._load, *following)}
 
@@ -49,7 +51,7 @@ class StreamFeed:
         own: dict[Shape, list[list[list[Pack]]]] = {shape: [] for shape in smaller}
         for shape, group in groups.items():
             assert loader is not None
-            plan = plan_batches(loader.edges, [group], packs, seed)
+            plan = plan_batches(loader.edges, [repeated(group, repeats)], packs, seed)
             steps = cut_into_pieces(loader.edges, plan, smaller, layout.local_count)
             own[shape] = [pieces for _, pieces in steps]
         return self._align(loader or self._problem.train, own, smaller, seed)
@@ -57,7 +59,8 @@ class StreamFeed:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _load(self, epoch: int, index: int) -> Loader | None:
+    def _load(self, epoch: int, index: int) -> tuple[Loader | None, np.ndarray]:
+        """This process's frames of a window, and how often each is drawn."""
         problem = self._problem
         order = shuffled(len(self._bounds) - 1, np.random.PCG64((problem.settings.seed, epoch)))
         blocks = np.sort(order[index :: self.windows][self._team.index :: self._team.size])
@@ -65,7 +68,10 @@ class StreamFeed:
         frames = np.concatenate([np.zeros(0, int), *ranges])
         data = weigh_groups(self._view.read(frames[self._trained[frames]]), problem.settings)
         data = data[has_weighted_label(data, problem.terms)]
-        return problem.loader_for(data) if len(data) else None
+        if not len(data):
+            return None, np.zeros(0, int)
+        loader, most = problem.loader_for(data), problem.settings.most_repeats or 1
+        return loader, repeats_of(loader, extent_of(loader).coordination, most)
 
     def _group(self, loader: Loader | None) -> tuple[dict[Shape, Shape], dict[Shape, Group]]:
         """The shapes that all processes use, each with that of its pieces, and the groups here."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from potfit.data import Dataset
+from potfit.data.audit.electrons import first_of_each_state
 from potfit.data.hints import counted
 from potfit.data.store_view import StoreView
 from potfit.graph.packing import shuffled
@@ -46,15 +47,6 @@ class Survey:
             f"Labels: {counted(counts['energy'], 'energy')}, "
             f"{counted(counts['forces'], 'force component')}, {counted(counts['stress'], 'stress')}"
         )
-
-    def hold_out(self, fraction: float, seed: int) -> tuple["Survey", Dataset]:
-        """The survey without a random share of the frames, and those frames."""
-        order = shuffled(len(self.view), np.random.PCG64(seed))
-        count = max(round(fraction * len(order)), 1) if fraction else 0
-        held = np.sort(order[~np.isin(order, self.witnesses)][:count])
-        trained = self.trained.copy()
-        trained[held] = False
-        return dataclasses.replace(self, trained=trained), self.view.read(held)
 
     def sample(self) -> Dataset:
         """Training frames that stand for all when defaults, shapes and references are chosen."""
@@ -109,6 +101,8 @@ def _look(
                 witnesses[f"{number} {name}"] = int(frame)
     for name, column in (data.frame_fields | data.atom_fields).items():
         witnesses[f"field {name}"] = int(frames[[v is not None for v in column].index(True)])
+    # The audit sees only the sample, which must hold every charge and spin.
+    witnesses |= {name: int(frames[own]) for name, own in first_of_each_state(data).items()}
     return digest_data(data, fields) | {
         "labels": data.label_counts(),
         "groups": list(set(group_names(data, settings.group_field)) - {None}),

@@ -79,3 +79,17 @@ def test_the_radial_functions_stay_bounded_inside_the_data(start):
     with precision("float64"):
         waves = np.asarray(radial.waves(np.linspace(0.01, 5.0, 300), 5.0))
     assert np.abs(waves @ model.radial_coefficients[0, 0]).max() < 1.5
+
+
+def test_elements_that_are_wholly_alike_get_weights_that_cannot_tell_them_apart():
+    basis, random = build_basis(2, 150, 5, 3), np.random.default_rng(0)
+    values, vectors = np.linalg.eigh(basis.covariance(np.ones((2, 2))))
+    weights = vectors @ (np.sqrt(values * (values > 1e-14)) * random.normal(size=len(values)))
+    sums = random.normal(size=(2, basis.polynomials.blocks[-1]))
+    mixtures = [[sums[0], sums[1]], [sums[1], sums[0]], [sums.sum(axis=0), 0 * sums[0]]]
+    with precision("float64"):
+        energies = (
+            np.asarray(basis.polynomials(jnp.reshape(jnp.array(mixtures), (3, -1)))) @ weights
+        )
+    np.testing.assert_allclose(energies, energies[0], rtol=1e-6)
+    assert abs(energies[0]) > 0.01

@@ -18,6 +18,7 @@ import potfit
 from potfit.graph.batch import Loader
 from potfit.graph.table import Shape
 from potfit.models import ACE, EAM, ZBL, Equivariant, LennardJones, Morse, PairSpline, Sum
+from potfit.models.zbl import core_for
 from potfit.runtime import precision
 from tests.structures import cluster, skewed_crystal, slab, untrained
 
@@ -45,15 +46,21 @@ def network(**fields):
     return Equivariant(ELEMENTS, CUTOFF, channels=4, typical_neighbors=8.0, **fields)
 
 
+CLOSEST = ((1.4, 1.2), (1.2, 1.3))
 MODELS = {
     "local": network(layers=1, max_degree=5),
-    "equivariant": Sum((network(binding_energies=(-3.0, -2.0)), ZBL(ELEMENTS, CUTOFF))),
+    "equivariant": Sum(
+        (
+            network(binding_energies=(-3.0, -2.0), closest=CLOSEST, least_coordination=(4.0, 9.0)),
+            core_for(ELEMENTS, CUTOFF, CLOSEST),
+        )
+    ),
     "three layers": network(layers=3, max_degree=1, message_degree=1),
     "zbl": ZBL(ELEMENTS, CUTOFF, ((3.0, 2.5), (2.5, 3.5))),
     "lennard-jones": LennardJones(ELEMENTS, CUTOFF, epsilon=0.3, sigma=1.2),
     "morse": Morse(ELEMENTS, CUTOFF),
     "pair spline": PairSpline(ELEMENTS, CUTOFF, knots=6, starts=((1.5, 1.3), (1.3, 1.4))),
-    "eam": EAM(ELEMENTS, CUTOFF, knots=8, typical_density=2.0),
+    "eam": EAM(ELEMENTS, CUTOFF, knots=8, typical_density=2.0, closest=CLOSEST),
     "ace": ACE(ELEMENTS, CUTOFF, basis_size=150, body_order=5, typical_neighbors=40.0),
     "sum of two cutoffs": Sum(
         (LennardJones(ELEMENTS, 2.5, sigma=1.2), Embedding(ELEMENTS, CUTOFF))

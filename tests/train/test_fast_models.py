@@ -69,6 +69,10 @@ def test_a_network_learns_what_a_solved_model_leaves_and_does_not_disturb_it(cry
     saved = potfit.load(tmp_path)
     assert both.settings["model"] == "pair+local"
     assert [type(term) for term in saved.model.terms] == [Equivariant, PairSpline, ZBL]
-    solved = alone.potential.params[0]["weights"]
-    np.testing.assert_allclose(saved.params[1]["weights"], solved, rtol=1e-3, atol=1e-4)
+    # A pair's energy is the sum of its two atoms' splines, which may share it in any way.
+    found, solved = (
+        (halves := own["weights"].reshape(2, 2, -1)) + halves.transpose(1, 0, 2)
+        for own in (saved.params[1], alone.potential.params[0])
+    )
+    np.testing.assert_allclose(found, solved, rtol=1e-3, atol=1e-4)
     assert force_share(both, crystals[1]) < 0.9 * force_share(alone, crystals[1])

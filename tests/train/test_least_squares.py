@@ -59,7 +59,9 @@ def test_the_normal_equations_agree_with_an_augmented_system(seed, strength):
     equations = NormalEquations(8)
     for part in np.array_split(np.arange(30), 4):
         equations.add(matrix[:, part], labels[part], weights[part])
-    (found,), _ = equations.solve(roughness, np.array([True, False, True]), (strength,))
+    (found,), _ = equations.solve(
+        list(map(np.linalg.inv, roughness)), np.array([True, False, True]), (strength,)
+    )
 
     scaled, penalty = (matrix * np.sqrt(weights)).T, np.zeros((5, 7))
     penalty[:2, :2], penalty[2:, 2:5] = roughness

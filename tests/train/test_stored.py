@@ -5,19 +5,28 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 import potfit
 from tests.argon import flat
 
 STORED = Path(__file__).parents[1] / "stored"
+CONFIG = STORED / "run_1" / "config.yaml"
 
 
-def test_a_checkpoint_and_a_config_of_version_1_lead_where_they_led_when_written(tmp_path):
+def test_a_checkpoint_of_version_1_leads_where_it_led_when_written(tmp_path):
     shutil.copytree(STORED / "run_1", tmp_path / "run")
     expected = json.loads((STORED / "run_1.json").read_text())
-    for out in (tmp_path / "run", None):
-        result = potfit.fit(
-            STORED / "run_1_data.h5", config=STORED / "run_1" / "config.yaml", out=out
-        )
-        assert flat(result.potential) == pytest.approx(expected["weights"], rel=1e-6, abs=1e-9)
-        assert (result.history[1]["seconds"] == expected["seconds"]) == (out is not None)
+    result = potfit.fit(STORED / "run_1_data.h5", config=CONFIG, out=tmp_path / "run")
+    assert flat(result.potential) == pytest.approx(expected["weights"], rel=1e-6, abs=1e-9)
+    assert result.history[1]["seconds"] == expected["seconds"]
+
+
+def test_a_config_of_version_1_gives_a_new_fit_all_its_settings_and_todays_physics():
+    result = potfit.fit(STORED / "run_1_data.h5", config=CONFIG)
+    stated = {
+        name: own for name, own in yaml.safe_load(CONFIG.read_text()).items() if own is not None
+    }
+    assert {name: result.settings[name] for name in stated} == stated
+    assert result.history[-1]["valid_loss"] < result.history[0]["valid_loss"]
+    assert result.potential.model.terms[0].least_coordination

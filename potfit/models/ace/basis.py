@@ -61,6 +61,31 @@ class Basis:
         merged = (Terms(*map(np.concatenate, zip(*own, strict=True))) for own in by_order.values())
         return Polynomials(len(self.functions), tuple(merged), tuple(blocks.tolist()))
 
+    def covariance(self, likeness: np.ndarray) -> np.ndarray:
+        """(functions, functions) of weights that shrink with their level.
+
+        Functions that differ only in the elements of their factors are correlated, by the
+        `likeness` (elements, elements) of each factor's two elements.
+        """
+        families: dict[tuple[tuple[int, int], ...], list[int]] = {}
+        for index, (factors, _) in enumerate(self.functions):
+            families.setdefault(tuple(factor[:2] for factor in factors), []).append(index)
+        covariance = np.zeros((len(self.functions),) * 2)
+        for family, indices in families.items():
+            factors, couplings = zip(*(self.functions[index] for index in indices), strict=True)
+            species, stacked = np.array(factors)[..., 2], np.array(couplings)
+            flat, swaps = stacked.reshape(len(indices), -1), _swaps(family)
+            total = sum(
+                flat
+                @ stacked.transpose(0, *np.add(axes, 1)).reshape(flat.shape).T
+                * likeness[species[:, None], species[:, axes]].prod(axis=2)
+                for axes in swaps
+            )
+            # A function stands for each distinct order of its elements.
+            scales = np.array([len(_swaps(own)) * sum(f.level for f in own) for own in factors])
+            covariance[np.ix_(indices, indices)] = len(swaps) * total / np.outer(scales, scales)
+        return covariance
+
 
 @functools.cache
 def build_basis(elements: int, size: int, body_order: int, max_degree: int) -> Basis:
@@ -142,19 +167,24 @@ def _couplings(factors: tuple[Factor, ...]) -> list[np.ndarray]:
             np.tensordot(_gaunt(first, second, middle), _gaunt(middle, *degrees[2:]), axes=1)
             for middle in range(abs(first - second), first + second + 1, 2)
         ]
-    swaps = [
-        axes
-        for axes in itertools.permutations(range(len(factors)))
-        if all(factors[axis] == factor for axis, factor in zip(axes, factors, strict=True))
-    ]
     found: list[np.ndarray] = []
     for candidate in candidates:
-        candidate = sum(map(candidate.transpose, swaps), 0 * candidate)
+        candidate = sum(map(candidate.transpose, _swaps(factors)), 0 * candidate)
         for earlier in found:
             candidate = candidate - np.vdot(earlier, candidate) * earlier
         if (length := np.linalg.norm(candidate)) > 1e-8:
             found.append(candidate / length)
     return found
+
+
+@functools.cache
+def _swaps(factors: tuple[tuple[int, ...], ...]) -> list[tuple[int, ...]]:
+    """The permutations that exchange only equal factors."""
+    return [
+        axes
+        for axes in itertools.permutations(range(len(factors)))
+        if all(factors[axis] == factor for axis, factor in zip(axes, factors, strict=True))
+    ]
 
 
 @functools.cache

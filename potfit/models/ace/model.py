@@ -9,6 +9,7 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
+from potfit.limits import MOST_BASIS_FUNCTIONS
 from potfit.models import sphere
 from potfit.models.ace import radial
 from potfit.models.ace.basis import Basis, build_basis
@@ -49,14 +50,14 @@ class ACE(Linear):
 
     def __post_init__(self) -> None:
         if not (
-            0 < self.basis_size <= 20_000
+            0 < self.basis_size <= MOST_BASIS_FUNCTIONS
             and 3 <= self.body_order <= 5
             and 0 <= self.max_degree <= 6
             and self.typical_neighbors > 0
         ):
             raise PotfitError(
-                "ACE needs a basis_size from 1 to 20,000, a body_order from 3 to 5, a max_degree "
-                "from 0 to 6, and positive typical_neighbors."
+                f"ACE needs a basis_size from 1 to {MOST_BASIS_FUNCTIONS:,}, a body_order from 3 "
+                "to 5, a max_degree from 0 to 6, and positive typical_neighbors."
             )
         settle_lengths(self, "starts", 0.7, 0.9 * self.cutoff)
 
@@ -94,9 +95,8 @@ class ACE(Linear):
         radial_indices, components = self._used()
         return radial_values[:, radial_indices] * harmonics[:, components]
 
-    def roughness(self) -> np.ndarray:
-        levels = [sum(f.level for f in function.factors) for function in self.basis.functions]
-        return np.diag(np.array(levels, float))
+    def covariance(self, likeness: np.ndarray) -> np.ndarray:
+        return self.basis.covariance(likeness)
 
     def _expand(self, own: Any, other: Any, vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Radial functions (edges, radial) and harmonics (edges, components)."""

@@ -1,5 +1,6 @@
 """The design matrix: what each weight of a linear model adds to each label."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -117,6 +118,12 @@ class Design:
             ]
         values, gradients = (np.concatenate(own)[:count] for own in zip(*parts, strict=True))
         return values, gradients
+
+
+@functools.lru_cache(maxsize=4)
+def design_for(model: Any) -> Design:
+    """Shared, so that a model is compiled once for all its sets of frames."""
+    return Design(model)
 
 
 def _label_entries(

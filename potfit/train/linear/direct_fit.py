@@ -41,7 +41,7 @@ class DirectFit:
         free = np.array(list(problem.references.origins.values())) == "least squares"
         free &= REFERENCES not in problem.settings.frozen
         start = problem.start_params and problem.start_params["model"]
-        data = Data(self._parts(), problem.train, valid)
+        data = Data(self._parts(), problem.train, valid, problem.anchors)
         solution = solve(
             problem.model, start, data, problem.terms, free, problem.settings, self._advance
         )

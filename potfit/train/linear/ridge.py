@@ -23,17 +23,17 @@ class NormalEquations:
             self._count += int(np.count_nonzero(weights))
 
     def solve(
-        self, roughness: list[np.ndarray], free: np.ndarray, strengths: tuple[float, ...]
+        self, spreads: list[np.ndarray], free: np.ndarray, strengths: tuple[float, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Solutions (strengths, unknowns), and their scores in generalised cross-validation.
 
         Args:
-            roughness: Invertible matrices along the diagonal of the one whose product with the
-                first unknowns is kept short.
+            spreads: Square matrices along a diagonal. The first unknowns are its product with a
+                vector that is kept short.
             free: For each of the other unknowns, whether it is fitted. It is not regularised.
             strengths: The factors of that penalty, relative to the largest eigenvalue.
         """
-        count = sum(map(len, roughness))
+        count = sum(map(len, spreads))
         products = self._products + np.triu(self._products, 1).T
         kept, unpenalised = np.r_[:count, -1], count + np.flatnonzero(free)
         across = products[np.ix_(unpenalised, kept)]
@@ -42,11 +42,8 @@ class NormalEquations:
         following = inverse @ across
         products = products[np.ix_(kept, kept)] - across.T @ following
 
-        bounds = np.cumsum([0, *map(len, roughness)])
-        blocks = [
-            (slice(start, start + len(own)), np.linalg.inv(own))
-            for start, own in zip(bounds, roughness, strict=False)
-        ]
+        bounds = np.cumsum([0, *map(len, spreads)])
+        blocks = list(zip(map(slice, bounds, bounds[1:]), spreads, strict=True))
         for part, smoothing in blocks:
             products[part] = smoothing.T @ products[part]
             products[:, part] = products[:, part] @ smoothing

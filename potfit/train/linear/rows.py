@@ -11,7 +11,7 @@ from potfit.models import Model, Sum
 from potfit.models.linear import Linear
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
-from potfit.train.linear.design import Design
+from potfit.train.linear.design import design_for
 
 _ATOMS_AT_ONCE = 48
 
@@ -30,6 +30,18 @@ class Rows(NamedTuple):
     weights: np.ndarray
 
 
+class Anchors(NamedTuple):
+    """Made-up frames, which count so little that they decide only what the labels leave open.
+
+    Attributes:
+        dilute: Frames on the way to lone atoms, with energies for the linear terms alone.
+        mixed: Alloys, whose labels are to be those of a strongly regularised solution.
+    """
+
+    dilute: Loader | None = None
+    mixed: Loader | None = None
+
+
 class Equations:
     """The unknowns are the changes of each linear term's weights, and then of each element's
     reference energy. The other terms of the model stay as they are."""
@@ -37,7 +49,7 @@ class Equations:
     def __init__(self, model: Model, params: Any) -> None:
         terms = plain_terms(model, params)
         linear = [(term, own) for term, own in terms if isinstance(term, Linear)]
-        self._designs = [Design(term) for term, _ in linear]
+        self._designs = [design_for(term) for term, _ in linear]
         self._start = np.concatenate([np.ravel(own["weights"]) for _, own in linear])
         self._others = None
         if others := [(term, own) for term, own in terms if not isinstance(term, Linear)]:
@@ -53,7 +65,7 @@ class Equations:
             theirs = (known.energies, known.forces, known.stresses)
             labels = [label - part for label, part in zip(labels, theirs, strict=True)]
         volumes = np.abs(np.linalg.det(data.cells))
-        atom_weights = data.atom_weights * data.frame_weights[data.frame_of_atom]
+        energy_weights, atom_weights, stress_weights = loader.weights
         firsts = np.flatnonzero(np.diff(data.offsets[:-1] // _ATOMS_AT_ONCE, prepend=-1)).tolist()
         for first, stop in zip(firsts, [*firsts[1:], len(data)], strict=True):
             frames, atoms = slice(first, stop), slice(data.offsets[first], data.offsets[stop])
@@ -64,7 +76,7 @@ class Equations:
             starts = data.offsets[frames] - atoms.start
             energies[-len(elements) :] = np.add.reduceat(present, starts, axis=1, dtype=float)
             stresses /= np.repeat(np.where(volumes[frames] > 0, volumes[frames], 1), 6)
-            sizes, weights = data.atom_counts[frames], data.frame_weights[frames]
+            sizes, weights = data.atom_counts[frames], energy_weights[frames]
             yield (
                 len(sizes),
                 {
@@ -73,7 +85,9 @@ class Equations:
                     "forces": self._rows(
                         forces, labels[1][atoms], np.repeat(atom_weights[atoms], 3)
                     ),
-                    "stress": self._rows(stresses, labels[2][frames], np.repeat(weights, 6)),
+                    "stress": self._rows(
+                        stresses, labels[2][frames], np.repeat(stress_weights[frames], 6)
+                    ),
                 },
             )
 

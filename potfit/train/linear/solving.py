@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,17 +11,23 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
-from potfit.models import Model
-from potfit.models.linear import Linear
+from potfit.models import Model, Sum
+from potfit.models.linear import Linear, element_likeness
 from potfit.models.sum import plain_terms
 from potfit.runtime import precision
 from potfit.train.linear.ridge import STRENGTHS, NormalEquations
-from potfit.train.linear.rows import Equations
+from potfit.train.linear.rows import Anchors, Equations, Rows
+from potfit.train.linear.suitability import require_memory
 from potfit.train.sections import Term
 from potfit.train.selection import score_of
 from potfit.train.settings import POOLED_LOSS, Settings
 from potfit.train.terms import term_weights
 from potfit.train.validation import term_columns
+
+# Shares of the weight of the labels. Dilute frames need only be right to some 0.1 eV for each atom.
+_DILUTE_WEIGHT, _MIXED_WEIGHT = 5e-6, 0.02
+# Weaker regularisation fits alloys at rest so closely that it wrecks them once they are hot.
+_CAUTIOUS_STRENGTH = 1e-9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +51,13 @@ class Data:
     parts: All training frames, in parts that fit into memory.
     sample: Some or all of them, for the ratios of the counts of labels.
     valid: The frames that choose the regularisation.
+    anchors: Made-up frames.
     """
 
     parts: Iterable[Loader]
     sample: Loader
     valid: Loader | None
+    anchors: Anchors | None = None
 
 
 def solve(
@@ -67,22 +76,27 @@ def solve(
         free: (elements,) whether each reference energy is fitted.
         advance: Called with the number of frames that have just been dealt with.
     """
+    require_memory(model, [own.data for own in (data.sample, data.valid) if own], settings)
     with precision("float64"):
         start = model.init(jax.random.key(settings.seed)) if start is None else start
     params = jax.tree.map(lambda leaf: np.array(leaf, np.float64), start)
     linear = [(term, own) for term, own in plain_terms(model, params) if isinstance(term, Linear)]
-    roughness = [block for term, _ in linear for block in [term.roughness()] * len(model.elements)]
+    likeness, root = element_likeness(model.elements), np.linalg.cholesky
+    spreads = [np.kron(root(likeness), root(term.covariance(likeness))) for term, _ in linear]
     equations = Equations(model, params)
     factors = _label_factors(terms, data.sample)
-    normal = NormalEquations(sum(map(len, roughness)) + len(free))
+    normal = NormalEquations(sum(map(len, spreads)) + len(free))
     for loader in data.parts:
         for frames, rows in equations(loader):
-            scaled = [rows[t]._replace(weights=f * rows[t].weights) for t, f in factors.items()]
-            normal.add(*(np.concatenate(part, axis=-1) for part in zip(*scaled, strict=True)))
+            normal.add(*_weighted(rows, factors))
             advance(frames)
     strengths = STRENGTHS if settings.regularisation is None else (settings.regularisation,)
     try:
-        changes, scores = normal.solve(roughness, free, strengths)
+        if data.anchors is not None:
+            models, own_params = zip(*linear, strict=True)
+            cautious = partial(normal.solve, spreads, free, (_CAUTIOUS_STRENGTH,))
+            _anchor(normal, Equations(Sum(models), list(own_params)), data.anchors, terms, cautious)
+        changes, scores = normal.solve(spreads, free, strengths)
     except ValueError as error:
         raise PotfitError(
             "The least-squares equations are not finite. Look for atoms on top of each other and "
@@ -101,6 +115,33 @@ def solve(
     for (_, own), part in zip(linear, parts, strict=True):
         own["weights"] += part.reshape(own["weights"].shape)
     return Solution(params, shifts, history, best)
+
+
+def _anchor(
+    normal: NormalEquations,
+    equations: Equations,
+    anchors: Anchors,
+    terms: Mapping[str, Term],
+    cautious: Callable[[], tuple[np.ndarray, np.ndarray]],
+) -> None:
+    """Add the equations of the made-up frames. `cautious` solves those that are there so far."""
+    if anchors.dilute is not None:
+        factor = _DILUTE_WEIGHT * sum(term_weights(terms, None))
+        for _, rows in equations(anchors.dilute):
+            matrix, misses, weights = rows["energy"]
+            normal.add(matrix, misses, factor * weights / anchors.dilute.data.frame_weights.sum())
+    if anchors.mixed is not None:
+        (solution,), _ = cautious()
+        factors = _label_factors(terms, anchors.mixed)
+        for _, rows in equations(anchors.mixed):
+            matrix, _, weights = _weighted(rows, factors)
+            normal.add(matrix, solution @ matrix, _MIXED_WEIGHT * weights)
+
+
+def _weighted(rows: Mapping[str, Rows], factors: Mapping[str, float]) -> Rows:
+    """The rows of all targets as one, each with its target's factor in its weight."""
+    scaled = [rows[name]._replace(weights=f * rows[name].weights) for name, f in factors.items()]
+    return Rows(*(np.concatenate(part, axis=-1) for part in zip(*scaled, strict=True)))
 
 
 def _label_factors(terms: Mapping[str, Term], loader: Loader) -> dict[str, float]:

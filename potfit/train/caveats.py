@@ -1,0 +1,77 @@
+"""What a potential rests on besides its labels. It is printed, stored and shown in the report."""
+
+from typing import Any
+
+import numpy as np
+
+from potfit.data.elements import chemical_symbols
+from potfit.data.formulas import KNOWN_FORMULAS, span_of
+from potfit.data.references import counted_energies
+from potfit.train.lone_atoms import ESTIMATED, KNOWN
+from potfit.train.model_names import parts_of_name
+from potfit.train.problem import Problem
+
+# The entries of the metadata that list elements, each with its sentence.
+_SENTENCES = {
+    "estimated_atoms": "The data have no isolated atoms of {}, so their energies are estimates "
+    "from tabulated cohesive energies. Add isolated atoms if cohesion or evaporation matters.",
+    "guessed_vacancies": "The data have no vacancies in {}, so those were learned from a small "
+    "linear model of the same data. Add frames with a vacancy if its energy matters.",
+}
+_PAIR = (
+    "A pair model's cohesive energy follows from its forces, and is right only where the atoms "
+    "really interact in pairs. For a metal, eam binds its atoms rightly."
+)
+_NO_ENERGIES = "The data have no energies, so compare only those of frames with the same formula."
+_FORMULAS = (
+    "The formulas in the data do not fix each element's energy. Compare only energies of the "
+    "formulas that the data have, or of sums of those."
+)
+
+
+def caveats_of(problem: Problem) -> dict[str, Any]:
+    """Entries for the potential's metadata. "caveats" holds whole sentences."""
+    if problem.extensions.topology:
+        return {}
+    origins, start = problem.references.origins, problem.extensions.start_from
+    before = {} if start is None else start.metadata
+    estimated = {z for z, origin in origins.items() if origin == ESTIMATED}
+    if start is not None and "estimated_atoms" in before:
+        estimated = {*before["estimated_atoms"], *origins.keys() - set(start.elements)}
+    made_up = problem.train.data[len(problem.given["train"]) :] if not problem.stream else None
+    entries: dict[str, Any] = {
+        "estimated_atoms": sorted(z for z in estimated if origins[z] not in KNOWN),
+        "guessed_vacancies": list(
+            made_up.elements if made_up else before.get("guessed_vacancies", ())
+        ),
+    }
+    entries = {name: numbers for name, numbers in entries.items() if numbers}
+    caveats = [
+        _SENTENCES[name].format(", ".join(chemical_symbols[number] for number in numbers))
+        for name, numbers in entries.items()
+    ]
+    if (
+        parts_of_name(problem.settings.model) == ("pair", None)
+        and "least squares" in origins.values()
+    ):
+        caveats.append(_PAIR)
+    if len(known := _known_formulas(problem)) < len(origins):
+        entries[KNOWN_FORMULAS] = known.tolist()
+        caveats.append(_FORMULAS if len(known) else _NO_ENERGIES)
+    return entries | {"caveats": caveats}
+
+
+def _known_formulas(problem: Problem) -> np.ndarray:
+    """(rank, elements): from labelled frames, known atoms, and the potential to start from."""
+    data, origins = problem.given["train"], problem.references.origins
+    elements, atoms = list(origins), np.eye(len(origins))
+    labelled = data.compositions()[counted_energies(data)]
+    rows = [
+        labelled @ atoms[[elements.index(number) for number in data.elements]],
+        atoms[[origin in KNOWN for origin in origins.values()]],
+    ]
+    if (start := problem.extensions.start_from) is not None:
+        old = atoms[: len(start.elements)]
+        before = start.metadata.get(KNOWN_FORMULAS, np.eye(len(old)))
+        rows.append(np.reshape(before, (-1, len(old))) @ old)
+    return span_of(np.concatenate(rows))
