@@ -106,7 +106,7 @@ class Potential:
             "dtype": self.dtype,
             "metadata": dict(self.metadata),
         }
-        # The first release attached training geometries, which may be private.
+        # An older file may have brought training geometries, which may be private.
         arrays = self._attach("frames", {})._arrays()
         write_archive(path, "potential", FORMAT_VERSION, header, arrays)
 

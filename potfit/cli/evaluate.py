@@ -60,7 +60,7 @@ def evaluate(
     first, errors = loaded[str(potential)], None
     may_stream = not (compare or read_options or any(of_kept.values()))
     if stream or (may_stream and is_too_large(files)):
-        source = [{"path": name, **read_options} for name in files] if read_options else files
+        source = {"path": files, **read_options} if read_options else files
         errors, summary = potfit.evaluate(first, source, keep=False, by=keys), ""
     else:
         data = potfit.read(files, **read_options)

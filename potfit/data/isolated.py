@@ -9,13 +9,13 @@ from potfit.data.dataset import Dataset, add_isolated_energy
 from potfit.data.elements import chemical_symbols
 from potfit.data.fields import GROUP_KEY
 from potfit.data.hints import counted, spell_option
+from potfit.data.states import states
 from potfit.exceptions import PotfitError
 
 # An atom this far from its images, in Å, hardly feels them, and no usual cutoff reaches them.
 LONE_DISTANCE = 8.0
 # How much the energy of such an atom may still depend on its box, in eV.
 _BOX_EFFECT = 0.1
-_CHARGE_KEY = re.compile(r"(?:tot(?:al)?_|net_)?charge", re.IGNORECASE)
 
 
 def take_marked_atoms(dataset: Dataset, treatment: str) -> Dataset:
@@ -24,7 +24,7 @@ def take_marked_atoms(dataset: Dataset, treatment: str) -> Dataset:
         return dataset
     isolated = np.zeros(len(dataset), dtype=bool)
     energies: dict[int, float] = {}
-    for frame in np.flatnonzero((dataset.atom_counts == 1) & np.isfinite(dataset.energies)):
+    for frame in _neutral_atoms(dataset):
         group = dataset.frame_fields[GROUP_KEY][frame] or ""
         isolated[frame] = re.fullmatch(r"isolated[ _-]?atoms?", group.lower()) is not None
         if isolated[frame] and treatment == "reference":
@@ -44,12 +44,10 @@ def lone_atoms(dataset: Dataset) -> dict[int, float]:
     open_sources = np.array(
         [s.format != "store" and s.conventions.isolated_atoms != "keep" for s in dataset.sources]
     )
-    single = (dataset.atom_counts == 1) & np.isfinite(dataset.energies)
-    charges = [own for name, own in dataset.frame_fields.items() if _CHARGE_KEY.fullmatch(name)]
     distances = {
         frame: _nearest_image(dataset.cells[frame], dataset.pbc[frame])
-        for frame in np.flatnonzero(single & (dataset.frame_weights > 0)).tolist()
-        if open_sources[dataset.origins[frame, 0]] and not any(np.any(c[frame]) for c in charges)
+        for frame in _neutral_atoms(dataset)
+        if open_sources[dataset.origins[frame, 0]] and dataset.frame_weights[frame] > 0
     }
     return {frame: distance for frame, distance in distances.items() if distance >= LONE_DISTANCE}
 
@@ -84,6 +82,12 @@ def take_lone_atoms(dataset: Dataset) -> Dataset:
     )
 
 
+def _neutral_atoms(dataset: Dataset) -> list[int]:
+    """The frames of one atom that have an energy. An ion is no reference for its element."""
+    frames = np.flatnonzero((dataset.atom_counts == 1) & np.isfinite(dataset.energies))
+    return frames[states(dataset[frames])[:, 0] == 0].tolist()
+
+
 def _nearest_image(cell: np.ndarray, pbc: np.ndarray) -> float:
     shortest = np.linalg.norm(cell[pbc], axis=1).min(initial=np.inf)
     if LONE_DISTANCE <= shortest < np.inf:
@@ -100,5 +104,6 @@ def _check_agreement(dataset: Dataset, chosen: int, frame: int) -> None:
             f"{dataset.place(frame)}: a lone {symbol} atom has {dataset.energies[frame]} eV, but "
             f"that of {dataset.place(chosen)} has {dataset.energies[chosen]} eV. They may differ "
             "in spin or in their energy zero. Mark the right one with config_type=IsolatedAtom, "
-            f"or leave all out with {spell_option('isolated_atoms', 'drop')}."
+            f"train on all as frames with {spell_option('isolated_atoms', 'keep')}, or leave all "
+            f"out with {spell_option('isolated_atoms', 'drop')}."
         )

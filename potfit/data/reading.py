@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,7 @@ class _Collection:
         if self.failures:
             names = listed_briefly([failure.name for failure in self.failures])
             notes.insert(0, f"read without {counted(len(self.failures), 'failed job')}: {names}")
+            warnings.warn(f"The data were {notes[0]}.", stacklevel=2)
         if notes:
             parts[0] = with_notes(parts[0], notes)
         return take_lone_atoms(join(parts))

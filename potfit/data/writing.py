@@ -1,6 +1,6 @@
 """Writing a Dataset in the format that a file's name asks for."""
 
-import filecmp
+import hashlib
 import os
 from pathlib import Path
 
@@ -29,6 +29,13 @@ def write(dataset: Dataset, path: str | os.PathLike[str], overwrite: bool = Fals
             f"in .xyz or .extxyz for extended XYZ, which {', '.join(COMPRESSIONS)} may follow."
         )
     target = check_destination(path, dataset, overwrite=True)
+    opener = COMPRESSIONS[suffix][1] if suffix in COMPRESSIONS else open
+
+    def content(name: Path) -> bytes:
+        # gzip stamps each file with its time, so equal frames do not give equal bytes.
+        with opener(name, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
     with atomic_path(target) as temporary:
         if is_store:
             from potfit.data.formats.store import write_store
@@ -37,12 +44,11 @@ def write(dataset: Dataset, path: str | os.PathLike[str], overwrite: bool = Fals
         else:
             from potfit.data.formats.extxyz_writer import write_extxyz
 
-            opener = COMPRESSIONS[suffix][1] if suffix in COMPRESSIONS else open
             with opener(temporary, "wt", encoding="utf-8") as file:
                 write_extxyz(dataset, file)
 
         def is_own(old: Path) -> bool:
-            return file_id(old) in _written or filecmp.cmp(old, temporary, shallow=False)
+            return file_id(old) in _written or content(old) == content(temporary)
 
         check_destination(path, is_own=is_own, overwrite=overwrite)
     _written.add(file_id(target))

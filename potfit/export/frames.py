@@ -19,7 +19,7 @@ _CONTACT = 0.9
 
 
 def without_frames(potential: Potential) -> Potential:
-    """A copy without the training geometries that the first release stored in a potential."""
+    """A copy without the training geometries that an older file may hold."""
     return potential._attach("frames", {})
 
 

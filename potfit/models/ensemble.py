@@ -8,7 +8,6 @@ import jax.numpy as jnp
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.limits import MOST_MEMBERS, require_within
 from potfit.models.protocol import Model, check_model
 
 
@@ -55,7 +54,6 @@ class Ensemble:
         check_model(self.member)
         if self.size < 2:
             raise PotfitError(f"An ensemble needs two members or more, not {self.size}.")
-        require_within(self.size, MOST_MEMBERS, "The size of the ensemble", "Use fewer members.")
 
     @property
     def elements(self) -> tuple[int, ...]:

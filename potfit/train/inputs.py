@@ -6,8 +6,8 @@ from typing import Any
 
 from potfit.data import Dataset, read
 from potfit.data.audit import quick_checks
-from potfit.data.audit.electrons import STATE_FIELDS
 from potfit.data.hints import spell_option, suggest
+from potfit.data.states import STATE_FIELDS
 from potfit.data.store_view import StoreView, find_stores
 from potfit.exceptions import PotfitError
 from potfit.metrics import require_labels

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.data.audit.electrons import first_of_each_state
 from potfit.data.hints import counted
+from potfit.data.states import first_of_each_state
 from potfit.data.store_view import StoreView
 from potfit.graph.packing import shuffled
 from potfit.train.identity import digest_data

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 from potfit import read
 from potfit.data.audit import full_checks, quick_checks
-from potfit.data.audit.electrons import first_of_each_state
+from potfit.data.states import first_of_each_state
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
