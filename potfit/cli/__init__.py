@@ -57,7 +57,7 @@ def _program(
 def main() -> None:
     """Run a command. Bad input is printed without a traceback, and the exit status is 2."""
     prepare_streams()
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if os.getpid() == 1:
         # The first process of a container gets only the signals that it has a handler for.
         signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))

@@ -50,6 +50,12 @@ class Edges:
         return np.repeat(np.arange(len(self.neighbor_counts), dtype=np.int32), self.neighbor_counts)
 
     @property
+    def others(self) -> np.ndarray:
+        """(pairs,) index of the far atom, counted over all frames."""
+        firsts = np.repeat(self.first_atoms, self.atom_counts)
+        return self.neighbors + np.repeat(firsts, self.neighbor_counts)
+
+    @property
     def lengths(self) -> np.ndarray:
         """(pairs,) Å."""
         return np.sqrt(np.einsum("ek,ek->e", self.vectors, self.vectors))

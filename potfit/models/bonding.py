@@ -4,6 +4,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from potfit.graph.edges import Edges
 
 # Of a pair's shortest distance in the data. Further in, the repulsive core takes over.
 CLOSEST_SHARE = 0.9
@@ -16,6 +19,14 @@ def bond_orders(distances: Any, shortest: Any, cutoff: float) -> Any:
     """
     nearness = 1 - ((distances - shortest) / (cutoff - shortest)) ** 2
     return nearness * nearness * nearness * (nearness > 0)
+
+
+def coordinations(edges: Edges, species: np.ndarray, shortest: np.ndarray) -> np.ndarray:
+    """(atoms,) on the host, for species (atoms,) and shortest distances (elements, elements)."""
+    centers, lengths = edges.centers, edges.lengths
+    pairs = species[centers] * len(shortest) + species[edges.others]
+    orders = bond_orders(lengths, shortest.astype(lengths.dtype).ravel()[pairs], edges.cutoff)
+    return np.bincount(centers, orders, len(species))
 
 
 def smooth_step(places: jax.Array) -> jax.Array:

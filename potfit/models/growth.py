@@ -13,6 +13,7 @@ from potfit.exceptions import PotfitError
 from potfit.models.ace import ACE
 from potfit.models.bonding import CLOSEST_SHARE
 from potfit.models.eam import EAM
+from potfit.models.ensemble import Ensemble
 from potfit.models.equivariant import Equivariant
 from potfit.models.lengths import Lengths, as_lengths
 from potfit.models.pair_spline import PairSpline
@@ -21,6 +22,14 @@ from potfit.models.sum import Sum
 from potfit.models.zbl import ZBL, core_for
 
 _BY_ELEMENT = ("neighbor_gains", "embedding", "element_biases")
+
+
+def network_of(model: Model) -> Equivariant | None:
+    """The first network in a sum or an ensemble, or the model itself if it is one."""
+    if isinstance(model, Sum | Ensemble):
+        parts = model.terms if isinstance(model, Sum) else [model.member]
+        return next(filter(None, map(network_of, parts)), None)
+    return model if isinstance(model, Equivariant) else None
 
 
 def known_distances(model: Model, count: int) -> np.ndarray:
@@ -48,7 +57,7 @@ def add_elements(
         elements: The model's atomic numbers, followed by the new ones.
         nearest: (elements, elements) Å, where the core should begin for the old and the new data. A
             network comes to see down to these, so that it can learn closer pairs than it knew.
-        least: (elements,) the least coordination in the new data, which it likewise comes to see.
+        least: (elements,) the least coordination in those data, which it likewise comes to see.
     """
     count = len(model.elements)
     if type(model) is Sum or (isinstance(model, Sum) and len(elements) > count):
@@ -57,17 +66,19 @@ def add_elements(
         return Sum(tuple(term for term, _ in grown)), [own for _, own in grown]
     closest = np.minimum(nearest, model.cutoff)
     if isinstance(model, ZBL):
+        old = closest[:count, :count]
+        old[:] = np.minimum(old, model.ranges) if model.exact else model.ranges
+        if as_lengths(closest) == model.ranges:
+            return model, params
         if model.exact:
             return core_for(elements, model.cutoff, as_lengths(closest)), params
-        closest[:count, :count] = model.ranges
-        return dataclasses.replace(model, elements=elements, ranges=as_lengths(closest)), params
+        return ZBL(elements, model.cutoff, as_lengths(closest)), params
     changes: dict[str, Any] = {}
-    if isinstance(model, Equivariant) and model.closest:
+    if isinstance(model, Equivariant | EAM | PairSpline) and model.closest:
         closest[:count, :count] = np.minimum(closest[:count, :count], model.closest)
         changes["closest"] = as_lengths(closest)
-        if model.least_coordination:
-            least = np.append(np.minimum(least[:count], model.least_coordination), least[count:])
-            changes["least_coordination"] = tuple(least.tolist())
+    if isinstance(model, Equivariant) and model.least_coordination:
+        changes["least_coordination"] = tuple(least.tolist())
     if len(elements) == count:
         return (dataclasses.replace(model, **changes) if changes else model), params  # type: ignore[type-var]
     if not isinstance(model, Equivariant):

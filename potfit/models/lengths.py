@@ -8,12 +8,19 @@ from ase.data import covalent_radii
 from potfit.exceptions import PotfitError
 
 Lengths = tuple[tuple[float, ...], ...]
+_SMALLEST_METAL = 1.1  # Å, of the covalent radius
 
 
 def bond_lengths(elements: tuple[int, ...]) -> np.ndarray:
     """(elements, elements) Å, the sums of the covalent radii."""
     radii = covalent_radii[list(elements)]
     return radii[:, None] + radii
+
+
+def are_metals(elements: tuple[int, ...]) -> np.ndarray:
+    """(elements, elements) whether both are so large that they can stand in for each other."""
+    large = covalent_radii[list(elements)] > _SMALLEST_METAL
+    return large[:, None] & large
 
 
 def as_lengths(table: np.ndarray) -> Lengths:

@@ -57,7 +57,8 @@ class ZBL(Pairwise):
         ranges = np.array(self.ranges)
         widths = ranges - np.array(self.exact or ranges / 2)
         switch = smooth_step((by_edge(ranges) - distances) * by_edge(1 / widths))
-        return switch * _repulsion(*map(by_edge, _constants(self.elements)), distances, jnp.exp)
+        factors, inverse_lengths = map(by_edge, _constants(self.elements))
+        return switch * _repulsion(factors, inverse_lengths, distances, jnp.exp)
 
 
 def core_for(elements: tuple[int, ...], cutoff: float, closest: Lengths) -> ZBL:

@@ -26,7 +26,7 @@ from potfit.runtime import precision, prepare_runtime
 from potfit.thermo.boltzmann import invert_dihedral, invert_harmonic
 from potfit.thermo.checks import require_positive, require_whole
 from potfit.thermo.geometry import half_widths, internal_coordinates
-from potfit.train import defaults
+from potfit.train.extent import shortest_distances
 from potfit.train.priors import model_on_priors, without_partners
 
 Given = Mapping[Any, Sequence[float]] | None
@@ -186,7 +186,7 @@ def _ranges(topology: Topology, data: Dataset, given: float | bool) -> np.ndarra
         loader = Loader(sample, topology.elements, radius, np.zeros(count), np.float32)
         loader.edges = without_partners(loader, partners_within(topology, topology.exclusions))
         if len(loader.edges.vectors):
-            shortest = defaults.shortest_distances(loader)
+            shortest = shortest_distances(loader)
             shortest = np.where(np.isfinite(shortest), shortest, shortest.min())
             return (WALL_RANGE * shortest).round(2)
     return None

@@ -11,7 +11,8 @@ from potfit.data import Dataset, read
 from potfit.data.dataset import join
 from potfit.graph.batch import Loader
 from potfit.graph.packing import shuffled
-from potfit.models.bonding import bond_orders
+from potfit.models.bonding import bond_orders, coordinations
+from potfit.models.lengths import are_metals
 from potfit.train.extent import Extent
 from potfit.train.linear.rows import Anchors
 
@@ -19,8 +20,7 @@ _DIMERS = 16
 _STRETCHES = (1.3, 1.4, 1.5, 1.65, 1.8)
 # Of the binding curve of Rose, Smith and Ferrante, by relative stretch. Metals have 4 to 7.
 _STIFFNESS = 5.5
-# A share of the covalent radius, and that radius in Å.
-_SAME_SIZE, _SMALLEST_METAL = 0.2, 1.1
+_SAME_SIZE = 0.2  # A share of the covalent radius.
 _MIXED_ATOMS = 3000
 
 
@@ -28,7 +28,7 @@ def anchors_for(data: Dataset, extent: Extent, binding: np.ndarray) -> Anchors:
     """`binding` is (elements,) eV, the usual energy of a bonded atom less that of a lone one."""
     dilute = join([_dimers(extent, binding), _stretched(data, extent, binding)])
     # Where the data reach to lone atoms, they need no help.
-    dilute = dilute[~dilute.compositions()[:, extent.least == 0].any(axis=1)]
+    dilute = dilute[dilute.compositions() @ (extent.least == 0) == 0]
     loaders = (
         Loader(frames, extent.elements, extent.cutoff, 0 * binding, "float64")
         if len(frames)
@@ -41,7 +41,7 @@ def anchors_for(data: Dataset, extent: Extent, binding: np.ndarray) -> Anchors:
 def _mixed(data: Dataset) -> Dataset:
     """Warm frames in which metals of about one size take each other's places at random."""
     radii = covalent_radii[list(data.elements)]
-    swaps = (np.abs(np.log(radii / radii[:, None])) < _SAME_SIZE) & (radii > _SMALLEST_METAL)
+    swaps = (np.abs(np.log(radii / radii[:, None])) < _SAME_SIZE) & are_metals(data.elements)
     if not (swaps.sum(axis=1) > 1).any():
         return data[:0]
     swaps |= np.eye(len(radii), dtype=bool)
@@ -68,7 +68,9 @@ def _dimers(extent: Extent, binding: np.ndarray) -> Dataset:
         shortest, depth = extent.shortest[pair], bonds[list(pair)].sum()
         for distance in np.geomspace(0.7 * shortest, 0.97 * extent.cutoff, _DIMERS):
             wall = np.expm1(2 * max(1.1 - distance / shortest, 0)) ** 2
-            energies.append(depth * (bond_orders(distance, shortest, extent.cutoff) - wall))
+            energies.append(
+                depth * bond_orders(distance, shortest, extent.cutoff) + abs(depth) * wall
+            )
             frames.append(Atoms([extent.elements[i] for i in pair], [(0, 0, 0), (distance, 0, 0)]))
     return dataclasses.replace(read(frames), energies=np.array(energies))
 
@@ -87,6 +89,7 @@ def _stretched(data: Dataset, extent: Extent, binding: np.ndarray) -> Dataset:
             cells=stretch * part.cells,
             forces=part.forces * np.nan,
             stresses=part.stresses * np.nan,
+            frame_fields={},
             frame_weights=np.full(len(part), _DIMERS / len(_STRETCHES)),
         )
         share = np.minimum((1 + excess) * np.exp(-excess), _bonded_share(part, extent))
@@ -97,5 +100,8 @@ def _stretched(data: Dataset, extent: Extent, binding: np.ndarray) -> Dataset:
 def _bonded_share(data: Dataset, extent: Extent) -> np.ndarray:
     """(frames,) which falls to 0 as the last neighbors pass the cutoff."""
     loader = Loader(data, extent.elements, extent.cutoff, extent.least, "float64")
-    shares = extent.coordination_of(loader) / np.maximum(extent.least, 1)[loader.species]
+    shares = (
+        coordinations(loader.edges, loader.species, extent.shortest)
+        / np.maximum(extent.least, 1)[loader.species]
+    )
     return np.add.reduceat(shares, data.offsets[:-1]) / data.atom_counts

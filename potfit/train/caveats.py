@@ -7,6 +7,8 @@ import numpy as np
 from potfit.data.elements import chemical_symbols
 from potfit.data.formulas import KNOWN_FORMULAS, span_of
 from potfit.data.references import counted_energies
+from potfit.potential import Potential
+from potfit.train.fine_tuning import SAME_ZERO, zero_shift
 from potfit.train.lone_atoms import ESTIMATED, KNOWN
 from potfit.train.model_names import parts_of_name
 from potfit.train.problem import Problem
@@ -18,9 +20,9 @@ _SENTENCES = {
     "guessed_vacancies": "The data have no vacancies in {}, so those were learned from a small "
     "linear model of the same data. Add frames with a vacancy if its energy matters.",
 }
-_PAIR = (
-    "A pair model's cohesive energy follows from its forces, and is right only where the atoms "
-    "really interact in pairs. For a metal, eam binds its atoms rightly."
+_UNBOUND = (
+    "This model's cohesive energy follows from its forces alone, and is far off unless the atoms "
+    "really interact as it assumes. The default fits of eam and ace bind their atoms rightly."
 )
 _NO_ENERGIES = "The data have no energies, so compare only those of frames with the same formula."
 _FORMULAS = (
@@ -50,11 +52,9 @@ def caveats_of(problem: Problem) -> dict[str, Any]:
         _SENTENCES[name].format(", ".join(chemical_symbols[number] for number in numbers))
         for name, numbers in entries.items()
     ]
-    if (
-        parts_of_name(problem.settings.model) == ("pair", None)
-        and "least squares" in origins.values()
-    ):
-        caveats.append(_PAIR)
+    fast, network = parts_of_name(problem.settings.model)
+    if fast and not network and not estimated and "least squares" in origins.values():
+        caveats.append(_UNBOUND)
     if len(known := _known_formulas(problem)) < len(origins):
         entries[KNOWN_FORMULAS] = known.tolist()
         caveats.append(_FORMULAS if len(known) else _NO_ENERGIES)
@@ -70,8 +70,16 @@ def _known_formulas(problem: Problem) -> np.ndarray:
         labelled @ atoms[[elements.index(number) for number in data.elements]],
         atoms[[origin in KNOWN for origin in origins.values()]],
     ]
-    if (start := problem.extensions.start_from) is not None:
+    start = problem.extensions.start_from
+    if start is not None and _keeps_zero(problem, start):
         old = atoms[: len(start.elements)]
         before = start.metadata.get(KNOWN_FORMULAS, np.eye(len(old)))
         rows.append(np.reshape(before, (-1, len(old))) @ old)
     return span_of(np.concatenate(rows))
+
+
+def _keeps_zero(problem: Problem, start: Potential) -> bool:
+    """Whether the elements without a known lone atom have stayed on the potential's zero."""
+    origins, energies = problem.references.origins, problem.references.energies
+    old = {z: energy for z, energy in start.reference_energies.items() if origins[z] not in KNOWN}
+    return zero_shift(problem.given["train"], old, energies, {}) <= SAME_ZERO

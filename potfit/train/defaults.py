@@ -52,7 +52,7 @@ def _are_single_molecules(data: Dataset, edges: Edges) -> bool:
     from scipy.sparse.csgraph import connected_components
 
     centers, radii = edges.centers, covalent_radii[data.numbers]
-    others = edges.neighbors + edges.first_atoms[data.frame_of_atom][centers]
+    others = edges.others
     bonded = edges.lengths < 1.35 * (radii[centers] + radii[others])
     bonds = coo_array((np.ones(bonded.sum()), (centers[bonded], others[bonded])), (len(radii),) * 2)
     return not data.pbc.any() and connected_components(bonds, directed=False)[0] == len(data)

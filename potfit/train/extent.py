@@ -6,8 +6,8 @@ import numpy as np
 
 from potfit.graph.batch import Loader
 from potfit.models import ZBL
-from potfit.models.bonding import CLOSEST_SHARE, bond_orders
-from potfit.models.lengths import Lengths, as_lengths, bond_lengths
+from potfit.models.bonding import CLOSEST_SHARE, coordinations
+from potfit.models.lengths import Lengths, are_metals, as_lengths, bond_lengths
 from potfit.models.zbl import core_for
 
 # Hotter frames than those of training must still be the learned model's alone.
@@ -40,45 +40,51 @@ class Extent:
         """Å, where the learned model levels off and the core begins."""
         return as_lengths((CLOSEST_SHARE * self.shortest).round(3))
 
-    def coordination_of(self, loader: Loader) -> np.ndarray:
-        """(atoms,) for other frames."""
-        centers, others = edge_ends(loader)
-        shortest = self.shortest[loader.species[centers], loader.species[others]]
-        orders = bond_orders(loader.edges.lengths, shortest, self.cutoff)
-        return np.bincount(centers, orders, len(loader.species))
-
     @property
     def core(self) -> ZBL:
         return core_for(self.elements, self.cutoff, self.closest)
 
 
-def extent_of(loader: Loader, sampled: bool = False, known: np.ndarray | None = None) -> Extent:
+def extent_of(
+    loader: Loader, sampled: bool = False, known: np.ndarray | None = None, beads: bool = False
+) -> Extent:
     """That of the loader's frames, or of a larger set if they are only `sampled` from it.
 
     `known` holds shortest distances (elements, elements) in Å from earlier data, or infinity.
+    `beads` are nothing like the elements that stand in for them, and have no cohesive energy.
     """
-    count, cutoff = len(loader.elements), loader.edges.cutoff
-    centers, others = edge_ends(loader)
-    pairs, lengths = loader.species[centers] * count + loader.species[others], loader.edges.lengths
-    shortest = np.full(count * count, np.inf, lengths.dtype)
-    np.minimum.at(shortest, pairs, lengths)
-    shortest = shortest.reshape(count, count).astype(float) * (_SAMPLED_DISTANCE if sampled else 1)
-    shortest = np.minimum(shortest, shortest.T if known is None else np.minimum(shortest.T, known))
-    # Alloys are often in the data only at rest, and get as close as their elements once hot.
-    shortest = np.minimum(shortest, (np.diag(shortest)[:, None] + np.diag(shortest)) / 2)
+    edges, species, count = loader.edges, loader.species, len(loader.elements)
+    shortest = shortest_distances(loader) * (_SAMPLED_DISTANCE if sampled else 1)
+    shortest = shortest if known is None else np.minimum(shortest, known)
+    if not beads:
+        shortest = _inherited(shortest, loader.elements)
     shortest = np.where(np.isfinite(shortest), shortest, bond_lengths(loader.elements))
-    shortest = np.clip(shortest.round(2), 0.02, np.floor(80 * cutoff) / 100)
+    shortest = np.clip(shortest.round(2), 0.02, np.floor(80 * edges.cutoff) / 100)
 
-    orders = bond_orders(lengths, shortest.astype(lengths.dtype).ravel()[pairs], cutoff)
-    coordination = np.bincount(centers, orders, len(loader.species))
+    coordination = coordinations(edges, species, shortest)
     least = np.full(count, np.inf)
-    np.minimum.at(least, loader.species, coordination)
+    np.minimum.at(least, species, coordination)
     least *= _COORDINATION_MARGIN * (_SAMPLED_COORDINATION if sampled else 1)
-    least = np.where(least < _NEARLY_ALONE, 0, least.round(1))
-    return Extent(loader.elements, cutoff, shortest, coordination, least)
+    least = np.where((least < _NEARLY_ALONE) | beads, 0, least.round(1))
+    return Extent(loader.elements, edges.cutoff, shortest, coordination, least)
 
 
-def edge_ends(loader: Loader) -> tuple[np.ndarray, np.ndarray]:
-    """For each edge its center and its neighbor, counted over all frames."""
-    edges, centers = loader.edges, loader.edges.centers
-    return centers, edges.neighbors + edges.first_atoms[loader.data.frame_of_atom][centers]
+def shortest_distances(loader: Loader) -> np.ndarray:
+    """(elements, elements) Å, or infinity for a pair that never comes within the cutoff."""
+    edges, species, count = loader.edges, loader.species, len(loader.elements)
+    shortest = np.full(count * count, np.inf, edges.vectors.dtype)
+    np.minimum.at(shortest, species[edges.centers] * count + species[edges.others], edges.lengths)
+    table = shortest.reshape(count, count).astype(float)
+    return np.minimum(table, table.T)
+
+
+def _inherited(shortest: np.ndarray, elements: tuple[int, ...]) -> np.ndarray:
+    """Shorter distances for the pairs that only chance has kept apart in the data."""
+    # Two atoms of a dilute metal can come as close, for their size, as it has come to its host.
+    bonds, like = bond_lengths(elements), np.diag(shortest)
+    shares = np.where(
+        are_metals(elements) & ~np.eye(len(like), dtype=bool), shortest / bonds, np.inf
+    )
+    like = np.minimum(like, shares.min(axis=1) * np.diag(bonds))
+    # Alloys are often in the data only at rest, and get as close as their elements once hot.
+    return np.minimum(shortest, (like[:, None] + like) / 2)

@@ -7,7 +7,7 @@ from potfit.models import ACE, EAM, Model, PairSpline
 from potfit.models.eam import starting_density
 from potfit.models.lengths import as_lengths
 from potfit.train import defaults
-from potfit.train.extent import Extent, edge_ends
+from potfit.train.extent import Extent
 from potfit.train.model_names import parts_of_name
 from potfit.train.pair_start import starting_lennard_jones, starting_morse
 from potfit.train.settings import Settings
@@ -36,6 +36,8 @@ def build_fast_model(settings: Settings, loader: Loader, extent: Extent) -> Mode
     """That of the resolved settings, without its core."""
     elements, edges, name = loader.elements, loader.edges, parts_of_name(settings.model).fast
     cutoff, atoms, starts = edges.cutoff, len(edges.neighbor_counts), extent.shortest
+    # Beads on priors get no core, so their splines must go on rising.
+    closest = () if settings.priors else extent.closest
     if name == "ace":
         assert settings.basis_size and settings.body_order
         neighbors = defaults.rounded(max(edges.neighbor_counts.mean(), 1.0))
@@ -43,19 +45,15 @@ def build_fast_model(settings: Settings, loader: Loader, extent: Extent) -> Mode
         sizes = settings.basis_size, settings.body_order, degree
         return ACE(elements, cutoff, *sizes, as_lengths(starts), neighbors)
     if name == "eam":
-        own, other = (loader.species[atoms] for atoms in edge_ends(loader))
+        own, other = loader.species[edges.centers], loader.species[edges.others]
         places = (edges.lengths - starts[own, other]) / (cutoff - starts[own, other])
         density = defaults.rounded(max(starting_density(places).sum() / atoms, 0.01))
-        return EAM(
-            elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), density, extent.closest
-        )
+        return EAM(elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), density, closest)
     if settings.pair_form == "lennard_jones":
         return starting_lennard_jones(loader, starts)
     if settings.pair_form == "morse":
         return starting_morse(loader, starts)
-    return PairSpline(
-        elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), extent.closest
-    )
+    return PairSpline(elements, cutoff, settings.knots or _KNOTS, as_lengths(starts), closest)
 
 
 def _basis_size(settings: Settings, loader: Loader, scale: float) -> int:

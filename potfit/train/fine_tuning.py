@@ -11,8 +11,9 @@ from potfit.data.references import References, checked_references, reference_ene
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.models import Model
+from potfit.models.bonding import CLOSEST_SHARE, coordinations
 from potfit.models.ensemble import Ensemble
-from potfit.models.growth import add_binding, add_elements
+from potfit.models.growth import add_binding, add_elements, network_of
 from potfit.potential import Potential
 from potfit.train.constraints import REFERENCES
 from potfit.train.energy_zero import missed_energies, share_out
@@ -21,7 +22,7 @@ from potfit.train.settings import Settings
 
 KEPT = "starting potential"
 # eV per atom. A potential may miss new frames by this much without a change of the method.
-_SAME_ZERO = 0.15
+SAME_ZERO = 0.15
 
 
 def member_model(start: Potential) -> Model:
@@ -54,7 +55,9 @@ def adapt(
     """
     elements, ensemble = loader.elements, isinstance(start.model, Ensemble)
     own = start.params["model"] if ensemble else start.params
-    model, own = add_elements(member_model(start), own, elements, extent.closest, extent.least)
+    model, own = add_elements(
+        member_model(start), own, elements, extent.closest, _least(start, loader, extent)
+    )
     dtype = loader.edges.vectors.dtype
     shifts = np.zeros((len(start.members), len(elements)) if ensemble else len(elements), dtype)
     free = np.array([origin == "least squares" for origin in references.origins.values()])
@@ -92,16 +95,36 @@ def adapt(
     return add_binding(model, pinned), params, references
 
 
+def zero_shift(
+    data: Dataset, old: Mapping[int, float], new: Mapping[int, float], binding: Mapping[int, float]
+) -> float:
+    """eV per atom by which new reference energies and changes of the binding move the frames."""
+    changes = [new[z] + binding.get(z, 0) - old[z] if z in old else 0 for z in data.elements]
+    return float(np.abs(data.compositions() @ changes).sum() / len(data.numbers))
+
+
+def _least(start: Potential, loader: Loader, extent: Extent) -> np.ndarray:
+    """(elements,) the least coordination of the old and the new data."""
+    least, network = extent.least.copy(), network_of(start.model)
+    if network is not None and network.least_coordination:
+        count, before = len(network.elements), extent.shortest.copy()
+        before[:count, :count] = np.divide(network.closest, CLOSEST_SHARE)
+        # Closer pairs in the new data make every bond count for less.
+        change = (
+            extent.coordination.sum() / coordinations(loader.edges, loader.species, before).sum()
+        )
+        old = (min(change, 1) * np.array(network.least_coordination)).round(1)
+        least[:count] = np.minimum(least[:count], old)
+    return least
+
+
 def _require_one_zero(
     data: Dataset, old: Mapping[int, float], new: References, binding: Mapping[int, float]
 ) -> None:
     """Raise if bonded atoms have moved to another zero, which absent elements cannot follow."""
     absent = [z for z in old if z not in data.elements and new.origins[z] == KEPT]
-    changes = [
-        new.energies[z] + binding.get(z, 0) - old[z] if z in old else 0 for z in data.elements
-    ]
-    shift = np.abs(data.compositions() @ changes).sum() / len(data.numbers)
-    if absent and shift > _SAME_ZERO:
+    shift = zero_shift(data, old, new.energies, binding)
+    if absent and shift > SAME_ZERO:
         symbols = ", ".join(chemical_symbols[number] for number in absent)
         raise PotfitError(
             f"The new energies are {shift:.2f} eV per atom from those of the potential, so they "

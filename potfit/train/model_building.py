@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from potfit.data.references import References
+from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.models import ACE, EAM, Model, PairSpline, Sum
 from potfit.train import defaults
@@ -18,6 +19,7 @@ from potfit.train.extent import Extent
 from potfit.train.fast_models import build_fast_model, choose_fast_model
 from potfit.train.linear.rows import Anchors
 from potfit.train.linear.solving import Data, Solution, solve
+from potfit.train.linear.suitability import require_memory
 from potfit.train.lone_atoms import binding_energies, estimate_lone_atoms
 from potfit.train.model_names import parts_of_name
 from potfit.train.network_choice import choose_network
@@ -26,6 +28,7 @@ from potfit.train.terms import active_terms, resolve_terms
 
 # A network on top of a solved model has only that model's errors left to learn.
 _REMAINING_SCALE = 0.3
+_MOST_STARTING_UNKNOWNS = 4000
 
 
 class Built(NamedTuple):
@@ -61,15 +64,18 @@ def build_named_model(
     term = build_fast_model(settings, train, extent)
     fast, direct = Sum((term, extent.core)), settings.optimizer == LEAST_SQUARES
     start, zero = None, _values(lone)
+    is_open = np.array(list(lone.origins.values())) == "least squares"
+    is_open &= REFERENCES not in settings.frozen
     # `binding` becomes what the fast model leaves of the way down from lone atoms.
     if isinstance(term, ACE) and (direct or names.network):
         anchors = anchors_for(train.data, extent, binding)
         if direct:
             return Built(settings, fast, None, lone, anchors)
-        free = np.array(list(lone.origins.values())) == "least squares"
-        solution = _solve(fast, settings, loaders, zero, free, anchors)
+        solution = _solve(fast, settings, loaders, zero, is_open, anchors)
         start, binding = solution.params, solution.shifts
-    elif isinstance(term, EAM) or (isinstance(term, PairSpline) and names.network):
+    elif (isinstance(term, EAM) and _is_small(term.pair, settings, train)) or (
+        isinstance(term, PairSpline) and names.network
+    ):
         pair = Sum((term.pair if isinstance(term, EAM) else term, extent.core))
         solution = _solve(pair, settings, loaders, zero + binding, np.ones(len(zero), bool))
         start, binding = solution.params, binding + solution.shifts
@@ -82,7 +88,6 @@ def build_named_model(
         return Built(settings, Sum((network, *fast.terms)), None, lone)
 
     # Where the data reach to lone atoms, a constant belongs to the reference energy.
-    is_open = np.array(list(lone.origins.values())) == "least squares"
     energies = dict(zip(lone.energies, (zero + is_open * binding).tolist(), strict=True))
     lone, binding = References(energies, lone.origins), ~is_open * binding
     if isinstance(term, EAM):
@@ -97,6 +102,15 @@ def build_named_model(
     network = dataclasses.replace(network.bound_by(binding), energy_scale=energy_scale)
     params = _starts(settings, network, start, len(zero))
     return Built(settings, Sum((network, *fast.terms)), params, lone)
+
+
+def _is_small(model: PairSpline, settings: Settings, train: Loader) -> bool:
+    """Whether solving it is cheap enough to be a mere start."""
+    try:
+        require_memory(model, [train.data], settings)
+    except PotfitError:
+        return False
+    return len(model.elements) ** 2 * model.knots <= _MOST_STARTING_UNKNOWNS
 
 
 def _values(references: References) -> np.ndarray:

@@ -16,7 +16,6 @@ from potfit.graph.batch import Loader
 from potfit.models import LennardJones, Morse
 from potfit.models.lengths import as_lengths
 from potfit.train.defaults import rounded
-from potfit.train.extent import edge_ends
 
 _MOST_EDGES = 100_000
 
@@ -53,7 +52,7 @@ def _closest(models: Sequence[Any], loader: Loader) -> tuple[Any, float]:
 
     The models differ only in their starting parameters. Without forces the first is taken.
     """
-    centers, others = edge_ends(loader)
+    centers, others = loader.edges.centers, loader.edges.others
     kept = centers % (len(centers) // _MOST_EDGES + 1) == 0
     centers, others, vectors = centers[kept], others[kept], loader.edges.vectors[kept]
     atoms, rows = np.unique(centers, return_inverse=True)

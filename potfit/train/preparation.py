@@ -99,8 +99,15 @@ def prepare(
     fields = [Field.find(train, name) for name in extensions.field_names]
     elements, energies = list(references.energies), list(references.energies.values())
     if settings.vacancy_frames is None:
-        wanted = stored is None and stream is None and _learns_vacancies(settings, extensions)
+        wanted = (
+            stored is None
+            and stream is None
+            and "energy" in terms
+            and _learns_vacancies(settings, extensions)
+        )
         settings = settings.model_copy(update={"vacancy_frames": _VACANCY_FRAMES * wanted})
+    if settings.vacancy_frames and stream is not None:
+        raise PotfitError("A streamed set gets no made-up vacancies. Leave vacancy_frames out.")
     made_up = (
         vacancy_frames(train, cutoff, settings.vacancy_frames) if settings.vacancy_frames else []
     )
@@ -126,10 +133,7 @@ def prepare(
         settings.optimizer == LEAST_SQUARES,
     )
     known = known_distances(model, len(elements)) if extensions.start_from and model else None
-    extent = extent_of(loaders["train"], scale > 1, known)
-    if extensions.topology:
-        # Beads have no cohesive energy to fall back on.
-        extent = dataclasses.replace(extent, least=np.zeros(len(elements)))
+    extent = extent_of(loaders["train"], scale > 1, known, bool(extensions.topology))
     if stored is not None:
         model = model if has_custom_part(stored["model"]) else rebuild(stored["model"])
     elif extensions.start_from is not None:

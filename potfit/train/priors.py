@@ -17,7 +17,6 @@ from potfit.models.beads import BeadModel, is_only_pairs
 from potfit.models.topology import partners_within
 from potfit.potential import Potential, load
 from potfit.train.extensions import Extensions
-from potfit.train.extent import edge_ends
 from potfit.train.settings import CUSTOM, Settings
 
 
@@ -83,7 +82,8 @@ def exclude_pairs(loaders: Iterable[Loader], priors: Potential, model: Model | s
 
 def without_partners(loader: Loader, partners: np.ndarray) -> Edges:
     """The loader's edges, less the nearest image of each of `partners_within`."""
-    edges, (centers, others) = loader.edges, edge_ends(loader)
+    edges = loader.edges
+    centers, others = edges.centers, edges.others
     bead = centers % len(partners)
     wanted = np.where(partners[bead] < 0, -1, partners[bead] + (centers - bead)[:, None])
     matches = np.flatnonzero((wanted == others[:, None]).any(axis=1))

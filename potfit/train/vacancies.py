@@ -34,6 +34,7 @@ from potfit.train.terms import active_terms
 # The teacher's size, its labels in atoms, and its regularisation, which is far stronger than that
 # of the lowest force error.
 _FUNCTIONS, _FEWEST_ATOMS, _MOST_ATOMS, _REGULARISATION = 200, 1000, 4000, 3e-9
+_MOST_SEARCHED = 200_000  # Atoms, among which rare frames are looked for.
 _WEIGHTS = {"energy": 200.0, "forces": 1.0, "stress": 30.0}
 # Smaller cells are repeated, and larger ones would dilute the vacancy's energy.
 _FEWEST_SITES, _MOST_SITES = 30, 260
@@ -56,6 +57,7 @@ def vacancy_frames(train: Dataset, cutoff: float, count: int) -> list[Dataset]:
 def _for_element(cutoff: float, count: int, data: Dataset) -> Dataset | None:
     if data.label_counts()["forces"] < 3 * _FEWEST_ATOMS:
         return None
+    data = data[:: -(-len(data.numbers) // _MOST_SEARCHED)]
     sizes, rooms = data.atom_counts, volumes(data.cells) / data.atom_counts
     by_energy = np.argsort(data.energies / sizes, kind="stable")
     bulk = by_energy[np.abs(np.log(rooms / rooms[by_energy[0]]))[by_energy] < 0.12]
@@ -67,6 +69,8 @@ def _for_element(cutoff: float, count: int, data: Dataset) -> Dataset | None:
     chosen = [*cold, *warm[:: max(len(warm) // count, 1)]][:count]
     crystals = join([_repeated(data[frame]) for frame in chosen])
     teacher = _teacher(data, cutoff)
+    weight = _ENERGY_WEIGHT * label_weights(data).energies.mean()
+    crystals = dataclasses.replace(crystals, frame_weights=np.full(len(crystals), weight))
     return None if teacher is None else _with_vacancy(crystals, *teacher)
 
 
@@ -101,8 +105,9 @@ def _teacher(data: Dataset, cutoff: float) -> tuple[ACE, np.ndarray, float] | No
     (lone,) = references.energies.values()
     anchors = anchors_for(data, extent, binding_energies(data, references))
     repeats = repeats_of(loader, extent.coordination, MOST_REPEATS)
-    stride = -(-len(data.numbers) // _MOST_ATOMS)
-    kept = (np.arange(len(data)) % stride == 0) | (repeats > 2)
+    kept = np.zeros(len(data), bool)
+    for frames in (np.arange(len(data)), np.flatnonzero(repeats > 2)):
+        kept[frames[:: data.atom_counts[frames].sum() // _MOST_ATOMS + 1]] = True
     weights = data.frame_weights * np.sqrt(repeats)
     part = dataclasses.replace(data, frame_weights=weights)[kept]
     loader = Loader(part, data.elements, cutoff, [lone], "float64")
@@ -131,7 +136,6 @@ def _with_vacancy(crystals: Dataset, model: ACE, weights: np.ndarray, lone: floa
         numbers=crystals.numbers[kept],
         positions=crystals.positions[kept],
         forces=crystals.forces[kept],
-        frame_weights=np.full(count, _ENERGY_WEIGHT),
         atom_weights=np.full(kept.sum(), _FORCE_WEIGHT / _ENERGY_WEIGHT),
         sources=(Source(f"made-up vacancies in {symbol}", "made up"),),
         origins=np.column_stack([np.zeros(count, int), np.arange(count)]),

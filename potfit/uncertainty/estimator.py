@@ -13,7 +13,10 @@ from potfit.data.elements import chemical_symbols
 from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import Edges
+from potfit.models.bonding import CLOSEST_SHARE, coordinations
 from potfit.models.ensemble import Ensemble
+from potfit.models.equivariant import Equivariant
+from potfit.models.growth import network_of
 from potfit.models.sum import has_features
 from potfit.potential import Potential
 from potfit.uncertainty.scale import Scale
@@ -24,6 +27,8 @@ GROUP = "uncertainty"
 _VERSION = 1
 # Where no limit is stored, it is that of this score: a distance from training, or a spread in eV/Å.
 _FAR_DISTANCE, _LARGE_SPREAD = 12.5, 0.3
+# eV/Å. Where networks give way to plain bonds they all agree, although none of them knows.
+_LONELY_SPREAD = 5.0
 
 
 class Readings(NamedTuple):
@@ -50,6 +55,7 @@ class Estimator:
     frames: How many frames the scale was fitted to.
     held_out: Whether those were validation frames, and not training frames.
     limit: eV/Å. An atom with more has left the conditions of training.
+    network: That of an ensemble's members, if they have one.
     """
 
     whitenings: Sequence[Whitening | None]
@@ -57,6 +63,7 @@ class Estimator:
     frames: int = 0
     held_out: bool = True
     limit: float = math.inf
+    network: Equivariant | None = None
 
     def __call__(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
         """(atoms,) eV/Å. Infinite for an element that the training frames lacked."""
@@ -76,6 +83,8 @@ class Estimator:
         """(atoms,) the spread of the members' forces, or else the distance from training."""
         if len(readings.forces) > 1:
             scores = np.sqrt(readings.forces.var(axis=0, ddof=1).mean(axis=1))
+            if self.network is not None and self.network.least_coordination:
+                scores = np.maximum(scores, _LONELY_SPREAD * _loneliness(self.network, readings))
         else:
             if coordinates is None:
                 coordinates = self.coordinates(readings)
@@ -101,20 +110,24 @@ class Estimator:
         return potential._attach(GROUP, arrays)
 
 
+def _loneliness(network: Equivariant, readings: Readings) -> np.ndarray:
+    """(atoms,) the share of the least coordination that each lacks; 0 without any neighbor."""
+    least = np.array(network.least_coordination)[readings.species]
+    shortest = np.divide(network.closest, CLOSEST_SHARE)
+    found = coordinations(readings.edges, readings.species, shortest)
+    return (found > 0) * np.maximum(least - found, 0) / np.maximum(least, 1e-6)
+
+
 def _share_with_neighbors(variances: np.ndarray, edges: Edges) -> np.ndarray:
     """An atom's force is the slope of its near neighbors' energies as much as of its own."""
     if not len(edges.neighbors):
         return variances
-    others = edges.neighbors
-    if len(edges.atom_counts) > 1:
-        firsts = np.repeat(edges.first_atoms, edges.atom_counts)
-        others = others + np.repeat(firsts, edges.neighbor_counts)
     nearness = 1 / np.einsum("ek,ek->e", edges.vectors, edges.vectors)
     weights = nearness * nearness
     bonded = edges.neighbor_counts > 0
     starts = edges.first_edges[bonded]
     around = variances.copy()
-    around[bonded] = np.add.reduceat(weights * variances[others], starts)
+    around[bonded] = np.add.reduceat(weights * variances[edges.others], starts)
     around[bonded] /= np.add.reduceat(weights, starts)
     return (variances + around) / 2
 
@@ -131,7 +144,8 @@ def stored_estimator(potential: Potential) -> Estimator | None:
     scale = Scale(arrays["factors"], float(arrays["exponent"]))
     score = _LARGE_SPREAD if isinstance(potential.model, Ensemble) else _FAR_DISTANCE
     limit = float(arrays.get("limit", scale.factors.max() * score**scale.exponent))
-    return Estimator(whitenings, scale, int(arrays["frames"]), bool(arrays["held_out"]), limit)
+    frames, held_out = int(arrays["frames"]), bool(arrays["held_out"])
+    return Estimator(whitenings, scale, frames, held_out, limit, network_of(potential.model))
 
 
 def require_estimator(potential: Potential) -> Estimator:

@@ -178,3 +178,22 @@ def test_fine_tuning_to_another_zero_stops_unless_it_can_move_every_element(copp
     assert tuned.potential.reference_energies[79] == -7.0
     same = potfit.fit(copper, start_from=start, **COMMON).potential
     assert same.reference_energies[79] == start.reference_energies[79]
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_network_warns_where_it_has_given_way_to_plain_bonds(fits, copper, members):
+    potential = fits["network"].potential
+    if members > 1:
+        potential = potfit.fit(copper, ensemble=members, **NETWORK, **COMMON).potential
+    potential = potfit.calibrate(potential, copper[::2], copper[1::2])
+    with pytest.warns(potfit.UncertaintyWarning, match="above the potential's limit"):
+        dimer_curve(potential, (29, 29), [2.4])
+
+
+def test_two_atoms_of_a_dilute_metal_may_come_as_close_as_neighbors():
+    frames = crystals(["Cu"], 3, 3.6, 0.1, repeat=3)
+    for atoms in frames:
+        atoms.numbers[[0, atoms.get_distances(0, range(27), mic=True).argmax()]] = 28
+    data = potfit.read(frames)
+    extent = extent_of(Loader(data, data.elements, 5.0, [0.0, 0.0], "float32"))
+    assert extent.core.ranges[0][0] < 0.9 * 3.6 / 2**0.5

@@ -82,6 +82,9 @@ def solve(
     params = jax.tree.map(lambda leaf: np.array(leaf, np.float64), start)
     linear = [(term, own) for term, own in plain_terms(model, params) if isinstance(term, Linear)]
     likeness, root = element_likeness(model.elements), np.linalg.cholesky
+    if settings.priors:
+        # Beads are nothing like the elements that stand in for them.
+        likeness = np.eye(len(likeness))
     spreads = [np.kron(root(likeness), root(term.covariance(likeness))) for term, _ in linear]
     equations = Equations(model, params)
     factors = _label_factors(terms, data.sample)
@@ -95,7 +98,7 @@ def solve(
         if data.anchors is not None:
             models, own_params = zip(*linear, strict=True)
             cautious = partial(normal.solve, spreads, free, (_CAUTIOUS_STRENGTH,))
-            _anchor(normal, Equations(Sum(models), list(own_params)), data.anchors, terms, cautious)
+            _anchor(normal, Equations(Sum(models), list(own_params)), data, terms, cautious)
         changes, scores = normal.solve(spreads, free, strengths)
     except ValueError as error:
         raise PotfitError(
@@ -120,13 +123,16 @@ def solve(
 def _anchor(
     normal: NormalEquations,
     equations: Equations,
-    anchors: Anchors,
+    data: Data,
     terms: Mapping[str, Term],
     cautious: Callable[[], tuple[np.ndarray, np.ndarray]],
 ) -> None:
     """Add the equations of the made-up frames. `cautious` solves those that are there so far."""
+    anchors = data.anchors or Anchors()
     if anchors.dilute is not None:
-        factor = _DILUTE_WEIGHT * sum(term_weights(terms, None))
+        factor = (
+            _DILUTE_WEIGHT * sum(term_weights(terms, None)) * data.sample.weights.energies.mean()
+        )
         for _, rows in equations(anchors.dilute):
             matrix, misses, weights = rows["energy"]
             normal.add(matrix, misses, factor * weights / anchors.dilute.data.frame_weights.sum())
