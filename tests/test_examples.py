@@ -49,7 +49,7 @@ def test_a_notebook_tells_wrong_labels_from_a_gap_in_the_training_set():
 def test_a_notebook_takes_diamond_from_a_fit_to_dynamics():
     text = run_notebook("fit_to_md.ipynb")
     assert float(re.search(r"a = ([\d.]+) Å", text)[1]) == pytest.approx(3.63, abs=0.01)
-    assert "has a hole" in text and "Stopped at" in text and "pair_style" in text
+    assert "Verdict: stable" in text and "Stopped at" in text and "pair_style" in text
 
 
 def test_a_notebook_fits_a_potential_that_relaxes_and_moves_molecules(tmp_path):

@@ -115,7 +115,8 @@ class Settings(Section):
     steps: Count | None = _setting(
         None, "optimizer steps, in place of epochs; overrides time", "10000"
     )
-    pace: list[tuple[int, Weight, Count]] | None = _setting(
+    # A timed fit begins with a plan of more steps than any limit.
+    pace: list[tuple[int, Weight, pydantic.PositiveInt]] | None = _setting(
         None, "written by a timed or extended fit, so that it can be repeated"
     )
     seed: Annotated[int, Field(ge=0, lt=2**30)] = _setting(

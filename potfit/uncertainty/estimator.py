@@ -27,8 +27,9 @@ GROUP = "uncertainty"
 _VERSION = 1
 # Where no limit is stored, it is that of this score: a distance from training, or a spread in eV/Å.
 _FAR_DISTANCE, _LARGE_SPREAD = 12.5, 0.3
-# eV/Å. Where networks give way to plain bonds they all agree, although none of them knows.
-_LONELY_SPREAD = 5.0
+# Where a network gives way to plain bonds, its features and its members all agree, although none of
+# them knows. An atom reaches the limit once it lacks this share of the least coordination.
+_LONELY_SHARE = 0.25
 
 
 class Readings(NamedTuple):
@@ -55,7 +56,7 @@ class Estimator:
     frames: How many frames the scale was fitted to.
     held_out: Whether those were validation frames, and not training frames.
     limit: eV/Å. An atom with more has left the conditions of training.
-    network: That of an ensemble's members, if they have one.
+    network: The potential's, if it has one.
     """
 
     whitenings: Sequence[Whitening | None]
@@ -67,7 +68,11 @@ class Estimator:
 
     def __call__(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
         """(atoms,) eV/Å. Infinite for an element that the training frames lacked."""
-        return self.scale(self.scores(readings, coordinates), readings.species)
+        uncertainty = self.scale(self.scores(readings, coordinates), readings.species)
+        if self.network is None or not self.network.least_coordination or math.isinf(self.limit):
+            return uncertainty
+        lonely = _loneliness(self.network, readings) * (self.limit / _LONELY_SHARE)
+        return np.maximum(uncertainty, lonely.astype(uncertainty.dtype))
 
     def coordinates(self, readings: Readings) -> np.ndarray:
         """(atoms, directions) the whitened features."""
@@ -83,8 +88,6 @@ class Estimator:
         """(atoms,) the spread of the members' forces, or else the distance from training."""
         if len(readings.forces) > 1:
             scores = np.sqrt(readings.forces.var(axis=0, ddof=1).mean(axis=1))
-            if self.network is not None and self.network.least_coordination:
-                scores = np.maximum(scores, _LONELY_SPREAD * _loneliness(self.network, readings))
         else:
             if coordinates is None:
                 coordinates = self.coordinates(readings)

@@ -167,8 +167,10 @@ def test_references_with_one_composition_and_weights():
     frames = molecules(["H2O"] * 2, [-10.0, -14.0])
     frames[1].info["weight"] = 3
     energies = reference_energies(read(frames)).energies
-    # The weighted mean is -13, and the solution of least norm is along the composition (2, 1).
-    assert_allclose([energies[1], energies[8]], [-5.2, -2.6])
+    # The weighted mean is -13. What the cohesive energies leave of it is shared among the atoms, in
+    # proportion to their number and to their cohesive energy plus 0.01 eV.
+    shares = np.array([2 * 2.25, 2.61]) * (13 - 2 * 2.24 - 2.60) / (4 * 2.25 + 2.61)
+    assert_allclose([energies[1], energies[8]], -np.array([2.24, 2.60]) - shares)
 
 
 @pytest.mark.parametrize("given", [{"Xy": 1.0}, {"H": np.nan}, {"H": "low"}, {"H": 1, 1: 2}])
