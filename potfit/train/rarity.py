@@ -6,7 +6,9 @@ from potfit.graph.batch import Loader
 from potfit.graph.packing import Group
 
 MOST_REPEATS = 16
-_EXPONENT = 0.7
+# A frame is rare from this many times the usual rarity on. Repeats of merely hot frames would take
+# many steps from the rest.
+_EXPONENT, _RARE = 0.7, 4
 # Atoms count as alike within this share of their coordination, and this factor of their force.
 _COORDINATION_STEP, _FORCE_FACTOR = 0.08, 3.0
 
@@ -28,7 +30,7 @@ def repeats_of(loader: Loader, coordination: np.ndarray, most: int) -> np.ndarra
         / data.atom_counts
     )
     usual = np.median(np.repeat(rarity, data.atom_counts))
-    return np.clip(rarity // usual, 1, most).astype(int)
+    return np.where(rarity < _RARE * usual, 1, np.minimum(rarity // usual, most)).astype(int)
 
 
 def repeated(group: Group, repeats: np.ndarray) -> Group:

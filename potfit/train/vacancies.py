@@ -40,7 +40,7 @@ _WEIGHTS = {"energy": 200.0, "forces": 1.0, "stress": 30.0}
 _FEWEST_SITES, _MOST_SITES = 30, 260
 # A vacancy is a small part of its frame's energy, so that weighs more. The network's own forces are
 # likely the better ones, so the teacher's only keep them in bounds.
-_ENERGY_WEIGHT, _FORCE_WEIGHT = 4.0, 0.2
+_ENERGY_WEIGHT, _FORCE_WEIGHT = 3.0, 0.2
 # How often an epoch draws each frame.
 VACANCY_REPEATS = 4
 
@@ -106,7 +106,7 @@ def _teacher(data: Dataset, cutoff: float) -> tuple[ACE, np.ndarray, float] | No
     anchors = anchors_for(data, extent, binding_energies(data, references))
     repeats = repeats_of(loader, extent.coordination, MOST_REPEATS)
     kept = np.zeros(len(data), bool)
-    for frames in (np.arange(len(data)), np.flatnonzero(repeats > 2)):
+    for frames in (np.arange(len(data)), np.flatnonzero(repeats > 1)):
         kept[frames[:: data.atom_counts[frames].sum() // _MOST_ATOMS + 1]] = True
     weights = data.frame_weights * np.sqrt(repeats)
     part = dataclasses.replace(data, frame_weights=weights)[kept]
