@@ -55,6 +55,17 @@ def test_a_file_of_format_version_1_gives_the_results_that_it_gave_when_written(
         np.testing.assert_allclose(calculator.results[name], value, rtol=share, atol=1e-9)
 
 
+@pytest.mark.parametrize("model", ["equivariant", "local", "ace", "eam", "pair", "ensemble"])
+def test_a_calibrated_potential_of_version_1_keeps_its_results_and_its_uncertainty(model):
+    calculator = potfit.Calculator(STORED / "calibrated_1" / f"{model}.h5")
+    calculator.calculate(skewed_crystal())
+    expected = json.loads((STORED / "calibrated_1" / "results.json").read_text())[model]
+    assert calculator.results.keys() == expected.keys() >= {"stress", "force_uncertainty"}
+    for name, value in expected.items():
+        share = 1e-4 if name == "force_uncertainty" else 0
+        np.testing.assert_allclose(calculator.results[name], value, rtol=share, atol=1e-9)
+
+
 @pytest.mark.parametrize("stem", ["potential_1", "fast_models_1", "models_2"])
 def test_a_stored_model_is_described_as_it_was_so_that_its_fingerprint_holds(stem):
     with h5py.File(STORED / f"{stem}.h5") as file:

@@ -14,10 +14,11 @@ STORED = Path(__file__).parents[1] / "stored"
 CONFIG = STORED / "run_1" / "config.yaml"
 
 
-def test_a_checkpoint_of_version_1_leads_where_it_led_when_written(tmp_path):
-    shutil.copytree(STORED / "run_1", tmp_path / "run")
-    expected = json.loads((STORED / "run_1.json").read_text())
-    result = potfit.fit(STORED / "run_1_data.h5", config=CONFIG, out=tmp_path / "run")
+@pytest.mark.parametrize("name", ["run_1", "run_1_soap"])
+def test_a_checkpoint_of_version_1_leads_where_it_led_when_written(tmp_path, name):
+    run = shutil.copytree(STORED / name, tmp_path / "run")
+    expected = json.loads((STORED / f"{name}.json").read_text())
+    result = potfit.fit(STORED / "run_1_data.h5", config=STORED / name / "config.yaml", out=run)
     assert flat(result.potential) == pytest.approx(expected["weights"], rel=1e-6, abs=1e-9)
     assert result.history[1]["seconds"] == expected["seconds"]
 
