@@ -12,8 +12,8 @@ from ase.md.verlet import VelocityVerlet
 
 import potfit
 from potfit.export.frames import in_standard_cell
-from potfit.export.lammps.inputs import data_text
 from potfit.export.lammps.running import run_lammps
+from potfit.export.lammps.writing import data_text
 
 # The first run compiles, and the timer ends the second.
 SCRIPT = """\

@@ -8,7 +8,7 @@ from ase.md.bussi import Bussi
 from ase.md.verlet import VelocityVerlet
 
 import potfit
-from potfit.analysis.stability.molecules import molecules
+from potfit.dynamics.molecules import molecules
 
 STEP = 0.5  # fs
 

@@ -3,21 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from potfit.backport import restore_dataclasses
 from potfit.exceptions import PotfitError
+from potfit.support.backport import restore_dataclasses
 
 if TYPE_CHECKING:
-    from potfit.analysis import inspect
-    from potfit.analysis.calibration import calibrate
-    from potfit.analysis.comparison import compare
-    from potfit.analysis.evaluation import evaluate
-    from potfit.analysis.selection import select
-    from potfit.analysis.stability import check
-    from potfit.calculator import Calculator, UncertaintyError, UncertaintyWarning
+    from potfit.audit.inspection import inspect
     from potfit.data import Dataset, read
-    from potfit.metrics import Errors
+    from potfit.evaluation.comparison import compare
+    from potfit.evaluation.errors import Errors
+    from potfit.evaluation.results import evaluate
+    from potfit.inference.calculator import Calculator, UncertaintyError, UncertaintyWarning
     from potfit.potential import Potential, load
+    from potfit.stability import check
     from potfit.train import FitResult, fit, fit_stepwise
+    from potfit.uncertainty.calibration import calibrate
+    from potfit.uncertainty.selection import select
 
 restore_dataclasses()
 
@@ -46,23 +46,23 @@ __all__ = [
 
 # Loaded on first use, so that `import potfit` and `potfit --help` do not wait for jax or ASE.
 _HOMES = {
-    "Calculator": "potfit.calculator",
+    "Calculator": "potfit.inference.calculator",
     "Dataset": "potfit.data",
-    "Errors": "potfit.metrics",
+    "Errors": "potfit.evaluation.errors",
     "FitResult": "potfit.train",
     "Potential": "potfit.potential",
-    "UncertaintyError": "potfit.calculator",
-    "UncertaintyWarning": "potfit.calculator",
-    "calibrate": "potfit.analysis.calibration",
-    "check": "potfit.analysis.stability",
-    "compare": "potfit.analysis.comparison",
-    "evaluate": "potfit.analysis.evaluation",
+    "UncertaintyError": "potfit.inference.calculator",
+    "UncertaintyWarning": "potfit.inference.calculator",
+    "calibrate": "potfit.uncertainty.calibration",
+    "check": "potfit.stability",
+    "compare": "potfit.evaluation.comparison",
+    "evaluate": "potfit.evaluation.results",
     "fit": "potfit.train",
     "fit_stepwise": "potfit.train",
-    "inspect": "potfit.analysis",
+    "inspect": "potfit.audit.inspection",
     "load": "potfit.potential",
     "read": "potfit.data",
-    "select": "potfit.analysis.selection",
+    "select": "potfit.uncertainty.selection",
 }
 _SUBPACKAGES = (
     "data",

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 
 from potfit.data.display import listed
-from potfit.data.hints import counted
+from potfit.models.beads.topology import name_of
 from potfit.models.description import describe
-from potfit.models.topology import name_of
+from potfit.support.wording import counted
 
 if TYPE_CHECKING:
     from potfit.potential import Potential

@@ -11,17 +11,17 @@ import jax
 import numpy as np
 
 import potfit
-from potfit.archive import DAMAGE, read_archive, write_archive
-from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
+from potfit.inference.derivatives import predict_atoms, predict_batch
 from potfit.models import Model
-from potfit.models.beads import topology_of
+from potfit.models.beads.model import topology_of
+from potfit.models.beads.topology import Topology, name_of
 from potfit.models.description import describe, rebuild, with_defaults
 from potfit.models.ensemble import Ensemble, Shifted
 from potfit.models.protocol import check_model
-from potfit.models.topology import Topology, name_of
-from potfit.predict import predict_atoms, predict_batch
 from potfit.runtime import QuickJit, precision
+from potfit.support.archive import DAMAGE, read_archive, write_archive
+from potfit.support.wording import as_listed
 
 FORMAT_VERSION = 1
 _ATTACHED = "attachments/"

@@ -12,16 +12,18 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.xla_bridge import backends_are_initialized
 from numpy.typing import DTypeLike
 
-from potfit.cache import tidy_cache
-from potfit.forking import require_own_jax
+from potfit.exceptions import PotfitError
+from potfit.support.compile_cache import tidy_cache
 
 # A batch is a handful of frames, so more devices than this would get nothing to do.
 _MOST_CPU_DEVICES = 4
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**26}
 _OLD_EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+_owner: int | None = None
 
 
 @contextlib.contextmanager
@@ -163,3 +165,23 @@ def _processor_name() -> str:
             (line for line in lines if line.startswith(("flags", "Features"))), features
         )
     return f"{platform.machine()}-{hashlib.sha256(features.encode()).hexdigest()[:12]}"
+
+
+def require_own_jax() -> None:
+    """Raise at once where computing would wait for ever."""
+    if _owner not in (None, os.getpid()):
+        raise PotfitError(
+            "This process was forked from one that had already used jax, so it cannot run a "
+            'potential. Make the pool with multiprocessing.get_context("spawn").Pool(), or give '
+            'that context to ProcessPoolExecutor as mp_context, under if __name__ == "__main__".'
+        )
+
+
+def _note_owner() -> None:
+    global _owner
+    if _owner is None and backends_are_initialized():
+        _owner = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_note_owner)

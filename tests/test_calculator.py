@@ -17,7 +17,7 @@ from ase.md.verlet import VelocityVerlet
 from ase.optimize import BFGS
 
 import potfit
-from potfit.calculator import UncertaintyWarning
+from potfit.inference.calculator import UncertaintyWarning
 from potfit.models import LennardJones
 from potfit.uncertainty import uncertainty_limit
 from tests.export.potentials import need_module

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import potfit
-from potfit import metrics
-from potfit.analysis import predictors
+from potfit.evaluation import errors as metrics
+from potfit.evaluation import predictors
 from potfit.models import LennardJones
 from tests.structures import mixed_frames, untrained, with_random_labels
 

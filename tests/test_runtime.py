@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from potfit import cache
+from potfit.support import compile_cache as cache
 
 COMPILE = """
 import jax, numpy

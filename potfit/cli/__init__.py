@@ -10,15 +10,13 @@ from typing import NoReturn
 import typer
 
 import potfit
-from potfit.cli.calibrate import calibrate
 from potfit.cli.check import check
-from potfit.cli.convert import convert
+from potfit.cli.data import convert, inspect
 from potfit.cli.evaluate import evaluate
 from potfit.cli.export import export
 from potfit.cli.fit import fit, template
-from potfit.cli.inspect import inspect
-from potfit.cli.select import select
 from potfit.cli.streams import flush_or_discard, prepare_streams
+from potfit.cli.uncertainty import calibrate, select
 from potfit.exceptions import PotfitError
 
 app = typer.Typer(

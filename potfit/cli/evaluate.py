@@ -42,10 +42,10 @@ def evaluate(
     read_options: dict[str, Any],
 ) -> None:
     """Print MAE, RMSE, maximum and count for each target, over all labels."""
-    from potfit.analysis.grouping import fields_in, require_key
-    from potfit.analysis.prediction_files import check_predictions_path
-    from potfit.analysis.streaming import KEPT_WORST, is_too_large
-    from potfit.analysis.table import for_json
+    from potfit.evaluation.grouping import fields_in, require_key
+    from potfit.evaluation.prediction_files import check_predictions_path
+    from potfit.evaluation.streaming import KEPT_WORST, is_too_large
+    from potfit.support.tables import for_json
 
     keys = by or []
     of_one = {"--predictions": predictions, "--report": report, "--worst": worst}
@@ -53,7 +53,7 @@ def evaluate(
     _refuse("--compare", compare, of_one | {"--stream": stream})
     _refuse("--stream", stream, of_kept)
     if report:
-        from potfit.analysis.report import check_report_path
+        from potfit.report import check_report_path
 
         check_report_path(report)
     loaded = {str(path): potfit.load(path) for path in [potential, *(compare or [])]}

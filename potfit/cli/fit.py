@@ -74,10 +74,10 @@ def fit(
 ) -> None:
     """Fit a potential to labelled frames. No setting is needed."""
     started = monotonic()
-    from potfit.train.config import merged, present
+    from potfit.runs.processes import connect
     from potfit.train.fitting import complete
     from potfit.train.run import Run
-    from potfit.train.team import connect
+    from potfit.train.settings.config import merged, present
 
     flags: dict[str, Any] = {"model": model, "epochs": epochs, "time": time, "seed": seed}
     flags |= {"cutoff": cutoff, "dtype": dtype, "ensemble": ensemble, "preset": preset}
@@ -98,7 +98,7 @@ def fit(
 
 def template() -> None:
     """Print a config for fit, with every setting explained."""
-    from potfit.train import config
+    from potfit.train.settings import config
 
     print(config.template(), end="")
 
@@ -107,7 +107,7 @@ def _parse_change(change: str) -> dict[str, Any]:
     """A dotted name reaches into a setting, as in loss.energy=10."""
     import yaml
 
-    from potfit.train.config import parse_yaml
+    from potfit.train.settings.config import parse_yaml
 
     name, equals, text = change.partition("=")
     try:

@@ -2,6 +2,6 @@
 
 from potfit.data.dataset import Dataset
 from potfit.data.options import ReadOptions
-from potfit.data.reading import read
+from potfit.data.sources.collection import read
 
 __all__ = ["Dataset", "ReadOptions", "read"]

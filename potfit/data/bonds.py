@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from ase.data import covalent_radii
 
-from potfit.data.neighbors import neighbor_pairs
+from potfit.neighbors.search import neighbor_pairs
 
 # Lengths in Å that are read as Bohr give about 0.53; metals under pressure stay above 0.7.
 SHORTEST_TYPICAL_BOND = 0.65

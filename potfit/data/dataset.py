@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from potfit.data.elements import chemical_symbols, type_names
-from potfit.data.hints import counted, spell_option
 from potfit.data.options import ReadOptions
-from potfit.data.provenance import FileId
 from potfit.data.splitting import frame_keys, held_out
 from potfit.exceptions import PotfitError
-from potfit.limits import MOST_FIELDS, require_within
+from potfit.support.destinations import FileId
+from potfit.support.limits import MOST_FIELDS, require_within
+from potfit.support.wording import counted, spell_option
 
 if TYPE_CHECKING:
     from ase import Atoms

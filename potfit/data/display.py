@@ -8,8 +8,8 @@ import numpy as np
 
 from potfit.data.dataset import Dataset
 from potfit.data.elements import chemical_symbols, type_names
-from potfit.data.hints import counted
 from potfit.data.summary import describe_conventions
+from potfit.support.wording import counted
 
 _MOST_LISTED = 12
 # Jupyter would take a name between two dollar signs for a formula.

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
 
-from potfit.data.hints import spell_option
 from potfit.exceptions import PotfitError
+from potfit.support.wording import spell_option
 
 if TYPE_CHECKING:
     from potfit.data.dataset import Dataset

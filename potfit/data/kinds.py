@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from potfit.data.elements import type_names
-from potfit.data.lattice import dual_vectors, periodic_metrics, volumes
+from potfit.neighbors.lattice import dual_vectors, periodic_metrics, volumes
 
 if TYPE_CHECKING:
     from potfit.data.dataset import Dataset

@@ -11,9 +11,8 @@ import numpy as np
 
 from potfit.data import units
 from potfit.data.elements import atomic_number, chemical_symbols
-from potfit.data.hints import suggest
-from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
+from potfit.support.wording import as_listed, suggest
 
 VOIGT_ORDER = ("xx", "yy", "zz", "yz", "xz", "xy")
 _CHOICES = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from potfit.data.kinds import broad_kinds, named_groups, rank_within
-from potfit.data.lattice import dual_vectors, periodic_metrics
+from potfit.neighbors.lattice import dual_vectors, periodic_metrics
 
 if TYPE_CHECKING:
     from potfit.data.dataset import Dataset

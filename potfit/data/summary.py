@@ -4,8 +4,8 @@ import numpy as np
 
 from potfit.data.dataset import Dataset, Source
 from potfit.data.elements import chemical_symbols, type_names
-from potfit.data.hints import counted
 from potfit.data.options import ReadOptions
+from potfit.support.wording import counted
 
 
 def summarize(dataset: Dataset, most_notes: int | None = 8) -> str:

@@ -5,8 +5,8 @@ import re
 
 from ase import units
 
-from potfit.data.hints import suggest
 from potfit.exceptions import PotfitError
+from potfit.support.wording import suggest
 
 ENERGY_UNITS = {
     "eV": 1.0,

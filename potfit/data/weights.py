@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from potfit.data.dataset import Dataset
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import counted
-from potfit.data.keys import Keys
-from potfit.data.labels import as_numbers
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.keys import Keys
+from potfit.data.reading.labels import as_numbers
+from potfit.support.wording import counted
 
 _ENERGY, _FORCES, _STRESS, _VIRIAL = LABEL_WEIGHT_FIELDS = tuple(
     f"config_{label}_weight" for label in ("energy", "forces", "stress", "virials")

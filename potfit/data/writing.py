@@ -4,12 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
-from potfit.data.atomic_write import atomic_path
 from potfit.data.dataset import Dataset
-from potfit.data.destinations import check_destination
-from potfit.data.files import COMPRESSIONS
-from potfit.data.provenance import FileId, file_id
 from potfit.exceptions import PotfitError
+from potfit.support.atomic_write import atomic_path
+from potfit.support.destinations import FileId, check_destination, file_id
+from potfit.support.files import COMPRESSIONS
 
 # Nothing in a file of frames tells who wrote it, and it may be the only copy of its labels.
 _written: set[FileId] = set()

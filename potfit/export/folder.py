@@ -7,15 +7,17 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import potfit
-from potfit.data.atomic_write import atomic_path, remove_leftovers
-from potfit.data.destinations import check_destination
 from potfit.exceptions import PotfitError
 from potfit.export.frames import without_frames
 from potfit.models.description import describe, rebuild
 from potfit.potential import Potential
+from potfit.support.atomic_write import atomic_path, remove_leftovers
+from potfit.support.destinations import check_destination
 
 RECORD = "export.json"
 # Not potential.h5, so that an export into the folder of a fit leaves that file alone.
@@ -120,3 +122,11 @@ def _file_digest(path: Path) -> str:
         return _digest(path.read_bytes())
     except OSError:
         return "unreadable"
+
+
+class Results(NamedTuple):
+    """The energy in eV, forces (atoms, 3) in eV/Å, and stress (6,) in eV/Å³ if the code has it."""
+
+    energy: float
+    forces: np.ndarray
+    stress: np.ndarray | None

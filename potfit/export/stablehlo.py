@@ -11,13 +11,12 @@ from ase import Atoms
 from ase.data import chemical_symbols
 
 from potfit.exceptions import PotfitError
-from potfit.export.folder import read_record, write_folder
+from potfit.export.folder import Results, read_record, write_folder
 from potfit.export.neighbor_table import in_rows, table_graph
-from potfit.export.results import Results
 from potfit.graph.edges import frame_edges, species_of
-from potfit.models.beads import refuse_beads
+from potfit.inference.derivatives import predict_atoms
+from potfit.models.beads.model import refuse_beads
 from potfit.potential import Potential, as_potential
-from potfit.predict import predict_atoms
 from potfit.runtime import precision, prepare_runtime
 
 _PROGRAM = "potential.jax"
@@ -52,8 +51,8 @@ def to_stablehlo(
             jnp.maximum(species, 0), jnp.where(valid, neighbors, -1), vectors, potential.cutoff
         )
         params = jax.tree.map(jnp.asarray, potential.params)
-        energies, forces, strain_slopes = predict_atoms(potential.model, params, graph)
-        results = energies, forces, strain_slopes.sum(axis=0)
+        energies, forces, strain_gradients = predict_atoms(potential.model, params, graph)
+        results = energies, forces, strain_gradients.sum(axis=0)
         return [jnp.where(valid, result, jnp.nan) for result in results]
 
     atoms, width = jax.export.symbolic_shape("atoms, width")
@@ -115,7 +114,7 @@ def stablehlo_results(folder: Path, frames: Sequence[Atoms]) -> list[Results]:
                 in_rows(edges.neighbors, counts, width, -1),
                 in_rows(edges.vectors, counts, width, 0),
             )
-        energies, forces, slope = (np.asarray(array, np.float64) for array in arrays)
+        energies, forces, gradient = (np.asarray(array, np.float64) for array in arrays)
         reference = sum(record["reference_energies"][symbol] for symbol in frame.symbols)
-        results.append(Results(energies.sum() + reference, forces, slope / frame.cell.volume))
+        results.append(Results(energies.sum() + reference, forces, gradient / frame.cell.volume))
     return results

@@ -9,17 +9,16 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms
 
-from potfit.calculator import Calculator, UncertaintyWarning
 from potfit.data.elements import atomic_number
-from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
-from potfit.export.folder import read_record
+from potfit.export.folder import Results, read_record
 from potfit.export.frames import trial_frames
 from potfit.export.lammps.running import lammps_results
-from potfit.export.openmm import openmm_frame, openmm_results
-from potfit.export.results import Results
+from potfit.export.openmm.force import openmm_frame, openmm_results
 from potfit.export.stablehlo import stablehlo_results
+from potfit.inference.calculator import Calculator, UncertaintyWarning
 from potfit.potential import Potential, as_potential
+from potfit.support.wording import counted
 
 _LIMITS = {"energy": 1e-5, "forces": 1e-4, "stress": 1e-5}
 _UNITS = {"energy": "eV/atom", "forces": "eV/Å", "stress": "eV/Å³"}

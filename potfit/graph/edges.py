@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 
 from potfit.data import Dataset
 from potfit.data.elements import chemical_symbols
-from potfit.data.neighbors import neighbor_pairs
 from potfit.exceptions import PotfitError
+from potfit.neighbors.search import neighbor_pairs
 
 # The length is in Å.
 _MOLECULES_AT_ONCE, _MOLECULE_ATOMS, _MOLECULE_LENGTH = 64, 100, 100.0

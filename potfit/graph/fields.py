@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.data.hints import suggest
 from potfit.exceptions import PotfitError
+from potfit.support.wording import suggest
 
 
 class Field(NamedTuple):

@@ -97,7 +97,7 @@ class Loss:
     ) -> "Loss":
         """Absolute errors, counted by element. `mask` and `weights` are as in `Loss.of`."""
         errors = _errors(predictions, targets, mask)
-        # jnp.abs has slope 1 at zero, which would push an exact prediction away from its target.
+        # jnp.abs has gradient 1 at zero, which would push an exact prediction away from its target.
         return cls.of(name, jnp.sign(errors) * errors, mask, weights)
 
     @classmethod

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from potfit.learn.loss import Loss
 
-Predictions = TypeVar("Predictions")
+_Any = TypeVar("_Any")
 
 
 def mse_loss(
@@ -67,6 +67,6 @@ def length_loss(
     return Loss.length("length", predictions, targets, mask, weights, smoothing).total()
 
 
-def identity_loss(predictions: Predictions, *args: Any, **kwargs: Any) -> Predictions:
+def identity_loss(predictions: _Any, *args: Any, **kwargs: Any) -> _Any:
     """The prediction itself, for a quantity that is already a loss."""
     return predictions

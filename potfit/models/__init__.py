@@ -2,7 +2,7 @@
 
 from potfit.models.ace import ACE
 from potfit.models.eam import EAM
-from potfit.models.equivariant import Equivariant
+from potfit.models.equivariant.network import Equivariant
 from potfit.models.lennard_jones import LennardJones
 from potfit.models.morse import Morse
 from potfit.models.pair_spline import PairSpline

@@ -9,18 +9,18 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.models.ace import ACE
-from potfit.models.beads import BeadModel
-from potfit.models.bonded import Bonded
+from potfit.models.beads.bonded import Bonded
+from potfit.models.beads.model import BeadModel
+from potfit.models.beads.repulsion import Repulsion
+from potfit.models.beads.topology import Topology
 from potfit.models.eam import EAM
 from potfit.models.ensemble import Ensemble
-from potfit.models.equivariant import Equivariant
+from potfit.models.equivariant.network import Equivariant
 from potfit.models.lennard_jones import LennardJones
 from potfit.models.morse import Morse
 from potfit.models.pair_spline import PairSpline
 from potfit.models.protocol import Model
-from potfit.models.repulsion import Repulsion
 from potfit.models.sum import Sum
-from potfit.models.topology import Topology
 from potfit.models.zbl import ZBL
 
 _BUILT_IN: dict[str, Any] = {

@@ -9,9 +9,9 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.models.lengths import Lengths, settle_lengths
+from potfit.models.basis.lengths import Lengths, settle_lengths
+from potfit.models.basis.splines import spline
 from potfit.models.pair_spline import PairSpline
-from potfit.models.splines import spline
 
 # The embedding energy is constant from this density on, so that a table of it leaves nothing out.
 HIGHEST_DENSITY = 16.0
@@ -78,7 +78,7 @@ class EAM:
     def energies_and_features(
         self, params: dict[str, jax.Array], graph: Graph
     ) -> tuple[jax.Array, jax.Array]:
-        """(atoms,) eV, and their slopes by the pair and embedding coefficients (atoms, ...)."""
+        """(atoms,) eV, and their gradients by the pair and embedding coefficients (atoms, ...)."""
         energies, densities = self._energies(params, graph)
 
         def single(unit: jax.Array) -> jax.Array:

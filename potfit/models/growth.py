@@ -11,11 +11,11 @@ from potfit.data.atom_energies import cohesive_energies
 from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.models.ace import ACE
-from potfit.models.bonding import CLOSEST_SHARE
+from potfit.models.basis.bonding import CLOSEST_SHARE
+from potfit.models.basis.lengths import Lengths, as_lengths
 from potfit.models.eam import EAM
 from potfit.models.ensemble import Ensemble
-from potfit.models.equivariant import Equivariant
-from potfit.models.lengths import Lengths, as_lengths
+from potfit.models.equivariant.network import Equivariant
 from potfit.models.pair_spline import PairSpline
 from potfit.models.protocol import Model
 from potfit.models.sum import Sum

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from potfit.exceptions import PotfitError
-from potfit.models.lengths import Lengths, settle_lengths
+from potfit.models.basis.lengths import Lengths, settle_lengths
 from potfit.models.pairwise import Pairwise, switch
 
 

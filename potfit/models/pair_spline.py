@@ -9,12 +9,11 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.models.bonding import held_apart
-from potfit.models.lengths import Lengths, settle_lengths
-from potfit.models.linear import Linear
+from potfit.models.basis.bonding import held_apart
+from potfit.models.basis.lengths import Lengths, settle_lengths
+from potfit.models.basis.linear import Linear, Polynomials, Terms
+from potfit.models.basis.splines import spline
 from potfit.models.pairwise import Pairwise
-from potfit.models.polynomials import Polynomials, Terms
-from potfit.models.splines import spline
 
 
 @dataclasses.dataclass(frozen=True)

@@ -35,6 +35,6 @@ def is_pair_term(model: Any) -> bool:
 
 
 def switch(distances: jax.Array, cutoff: float, onset: float) -> jax.Array:
-    """From 1 at the share `onset` of the cutoff to 0 at the cutoff, with a continuous slope."""
+    """From 1 at the share `onset` of the cutoff to 0 at the cutoff, with a continuous gradient."""
     depth = jnp.clip((1 - (distances / cutoff) ** 2) / (1 - onset**2), 0, 1)
     return depth**2 * (3 - 2 * depth)

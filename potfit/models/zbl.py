@@ -9,8 +9,8 @@ import numpy as np
 from ase import units
 
 from potfit.exceptions import PotfitError
-from potfit.models.bonding import smooth_step
-from potfit.models.lengths import Lengths, as_lengths, settle_lengths
+from potfit.models.basis.bonding import smooth_step
+from potfit.models.basis.lengths import Lengths, as_lengths, settle_lengths
 from potfit.models.pairwise import Pairwise
 
 _COULOMB = units.Hartree * units.Bohr  # eV Å

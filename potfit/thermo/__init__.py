@@ -1,23 +1,23 @@
 """Coarse-graining, sampling, and fitting to thermodynamics. See docs/thermodynamics.md."""
 
-from potfit.models.topology import Topology
-from potfit.thermo.ensemble_averages import difftre
-from potfit.thermo.entropy import relative_entropy
-from potfit.thermo.geometry import internal_coordinates
-from potfit.thermo.histograms import angular_distribution, radial_distribution
-from potfit.thermo.mapping import coarse_grain
-from potfit.thermo.posterior import sample_posterior
-from potfit.thermo.priors import add_model, bonded_parameters, make_priors
-from potfit.thermo.radial_inversion import invert_radial
-from potfit.thermo.simulation import reweight, simulate
-from potfit.thermo.state import State
-from potfit.thermo.targets import (
+from potfit.models.beads.topology import Topology
+from potfit.thermo.coarse_graining.mapping import coarse_grain
+from potfit.thermo.coarse_graining.priors import add_model, bonded_parameters, make_priors
+from potfit.thermo.coarse_graining.radial_inversion import invert_radial
+from potfit.thermo.fitting.ensemble_averages import difftre
+from potfit.thermo.fitting.entropy import relative_entropy
+from potfit.thermo.observables.geometry import internal_coordinates
+from potfit.thermo.observables.histograms import angular_distribution, radial_distribution
+from potfit.thermo.observables.targets import (
     AngularDistribution,
     Average,
     Density,
     Pressure,
     RadialDistribution,
 )
+from potfit.thermo.posterior.ensemble import sample_posterior
+from potfit.thermo.sampling.simulation import reweight, simulate
+from potfit.thermo.sampling.state import State
 
 __all__ = [
     "AngularDistribution",

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import yaml
 
-from potfit.data.atomic_write import atomic_path
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
+from potfit.runs.checkpoint import Checkpoint
+from potfit.runs.folder import RunFolder
+from potfit.runs.interrupts import Interrupts, leave
+from potfit.support.atomic_write import atomic_path
+from potfit.support.quantities import duration
 from potfit.thermo.progress import Table
-from potfit.train.checkpoint import Checkpoint
-from potfit.train.folder import Folder
-from potfit.train.interrupts import Interrupts, leave
-from potfit.train.quantities import duration
 
 _CHECKPOINTS_KEPT = 2
 
@@ -42,7 +42,7 @@ class Journal:
         interval: float,
         table: Table,
     ) -> None:
-        self._folder = None if out is None else Folder(out)
+        self._folder = None if out is None else RunFolder(out)
         self._method, self._interval, self._table = method, interval, table
         self.settings = json.loads(
             json.dumps(settings, default=lambda own: np.asarray(own).tolist())
@@ -106,7 +106,7 @@ class Journal:
         with atomic_path(self._folder.path / "config.yaml") as temporary:
             temporary.write_text(text, encoding="utf-8")
 
-    def _require_same_run(self, checkpoint: Checkpoint, folder: Folder) -> None:
+    def _require_same_run(self, checkpoint: Checkpoint, folder: RunFolder) -> None:
         method, then = checkpoint.problem.get("method", "fit"), checkpoint.identity
         if method != self._method:
             raise PotfitError(f"{folder.name} holds a run of {method}. Choose another folder.")

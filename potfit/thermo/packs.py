@@ -9,7 +9,7 @@ from potfit.graph import Batch
 from potfit.graph.batch import Loader
 from potfit.graph.packing import plan_batches
 from potfit.graph.shapes import group_frames
-from potfit.models.beads import require_bead_frames
+from potfit.models.beads.model import require_bead_frames
 from potfit.potential import Potential
 
 _PACK_ATOMS = 32

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from time import monotonic
 
+from potfit.support.quantities import duration
 from potfit.train.progress import Progress
-from potfit.train.quantities import duration
 
 _ROWS = 20
 

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from potfit.data.hints import suggest
 from potfit.exceptions import PotfitError
-from potfit.train.constraints import matches, without_indices
+from potfit.support.wording import suggest
+from potfit.train.gradient.constraints import matches, without_indices
 
 
 class Space:

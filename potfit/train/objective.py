@@ -9,16 +9,16 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Batch
+from potfit.inference.derivatives import Prediction, predict_batch
 from potfit.learn import Loss
 from potfit.models.ensemble import Ensemble, Shifted
 from potfit.potential import Potential
-from potfit.predict import Prediction, predict_batch
-from potfit.train.caveats import caveats_of
-from potfit.train.fine_tuning import KEPT
-from potfit.train.lone_atoms import ESTIMATED
-from potfit.train.priors import model_on_priors, params_on_priors
-from potfit.train.problem import Problem
-from potfit.train.sections import Term
+from potfit.train.settings.schema import Term
+from potfit.train.setup.caveats import caveats_of
+from potfit.train.setup.energy_zero import ESTIMATED
+from potfit.train.setup.fine_tuning import KEPT
+from potfit.train.setup.plan import Plan
+from potfit.train.setup.priors import model_on_priors, params_on_priors
 
 
 class Objective:
@@ -32,33 +32,33 @@ class Objective:
         names: The terms that compare with labels, followed by the penalties.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._extensions = problem, problem.extensions
-        self._dtype, self.members = str(problem.settings.dtype), problem.settings.ensemble or 1
-        origins = np.array(list(problem.references.origins.values()))
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._hooks = plan, plan.hooks
+        self._dtype, self.members = str(plan.settings.dtype), plan.settings.ensemble or 1
+        origins = np.array(list(plan.references.origins.values()))
         self._free = np.isin(origins, ("least squares", ESTIMATED))
         # The members of an ensemble that is fine-tuned keep the shifts that they came with.
         shifted = self._free | ((origins == KEPT) & (self.members > 1))
-        self._shift_units = np.where(shifted, problem.shift_unit, 0).astype(self._dtype)
-        self._penalties = [name for name in problem.terms if name in self._extensions.penalties]
-        self._compared = [name for name in problem.terms if name not in self._penalties]
-        self._caveats = caveats_of(problem)
+        self._shift_units = np.where(shifted, plan.shift_unit, 0).astype(self._dtype)
+        self._penalties = [name for name in plan.terms if name in self._hooks.penalties]
+        self._compared = [name for name in plan.terms if name not in self._penalties]
+        self._caveats = caveats_of(plan)
         self.names = [*self._compared, *self._penalties]
-        self.terms = {name: problem.terms[name] for name in self.names}
+        self.terms = {name: plan.terms[name] for name in self.names}
 
     def init(self, key: jax.Array) -> dict[str, Any]:
         """Starting parameters for one member."""
-        params = Shifted(self._problem.model).init(key)
+        params = Shifted(self._plan.model).init(key)
         return jax.tree.map(lambda leaf: jnp.array(leaf, self._dtype), params)
 
     def predict(self, params: dict[str, Any], batch: Batch) -> Prediction:
         """One member's predictions, relative to the starting reference energies."""
         shifts = jnp.where(self._free, params["shifts"], jax.lax.stop_gradient(params["shifts"]))
         shifted = params | {"shifts": shifts * self._shift_units}
-        prediction = predict_batch(Shifted(self._problem.model), shifted, batch)
+        prediction = predict_batch(Shifted(self._plan.model), shifted, batch)
         extras = {
             name: jax.vmap(partial(self._predict_extra, name, params["model"]))(batch)
-            for name in self._extensions.targets
+            for name in self._hooks.targets
         }
         return prediction._replace(extras=extras)
 
@@ -71,7 +71,7 @@ class Objective:
         """The penalties of one member, each with a count of 1 and without its weight."""
         loss = Loss()
         for name in self._penalties:
-            value = self._extensions.penalties[name](params["model"])
+            value = self._hooks.penalties[name](params["model"])
             if jnp.shape(value):
                 raise PotfitError(f"The penalty {name!r} must give one number. Sum its values.")
             loss += Loss.of(name, jnp.reshape(value, 1))
@@ -89,9 +89,9 @@ class Objective:
 
     def potential(self, params: dict[str, Any], metadata: Any = None) -> Potential:
         """The potential that gives the same total energies as these parameters."""
-        model, own = self._problem.model, params["model"]
+        model, own = self._plan.model, params["model"]
         shifts = np.asarray(params["shifts"], np.float64) * self._shift_units
-        starting, priors = self._problem.references.energies, self._extensions.priors
+        starting, priors = self._plan.references.energies, self._hooks.priors
         if priors is not None:
             model, own = model_on_priors(model, priors), params_on_priors(own, priors, self.members)
             starting = {z: energy + priors.reference_energies[z] for z, energy in starting.items()}
@@ -102,8 +102,8 @@ class Objective:
         return Potential(model, own, references, self._dtype, self._caveats | (metadata or {}))
 
     def _predict_extra(self, name: str, params: Any, pack: Batch) -> jax.Array:
-        field = next(field for field in self._problem.fields if field.name == name)
-        values, mask = self._extensions.targets[name](params, pack.graph), pack.graph.atom_mask
+        field = next(field for field in self._plan.fields if field.name == name)
+        values, mask = self._hooks.targets[name](params, pack.graph), pack.graph.atom_mask
         if jnp.shape(values) != (len(mask), *field.shape):
             raise PotfitError(
                 f"The target {name!r} gave the shape {jnp.shape(values)}. Return a value for each "
@@ -115,8 +115,8 @@ class Objective:
         return jax.ops.segment_sum(values, pack.frame_of_atom, len(pack.frames))
 
     def _compare(self, name: str, prediction: Prediction, batch: Batch) -> Loss:
-        if name in self._extensions.terms:
-            own = self._extensions.terms[name](prediction, batch)
+        if name in self._hooks.terms:
+            own = self._hooks.terms[name](prediction, batch)
             if not isinstance(own, Loss) or len(own.sums) != 1:
                 raise PotfitError(
                     f"The term {name!r} must return a potfit.learn.Loss of one target, such as "
@@ -144,6 +144,6 @@ class Objective:
                 return prediction.forces, batch.forces, batch.atom_weights
             case "stress":
                 return prediction.stresses, batch.stresses, batch.stress_weights
-        field = next(field for field in self._problem.fields if field.name == term.target)
+        field = next(field for field in self._plan.fields if field.name == term.target)
         weights = batch.atom_weights if field.per_atom else batch.frame_weights
         return prediction.extras[field.name], batch.fields[field.name], weights

@@ -8,19 +8,19 @@ from typing import TextIO
 
 import jax
 
-from potfit.data.hints import counted
+from potfit.evaluation.errors import UNITS, in_thousandths
 from potfit.graph.shapes import padding_share
 from potfit.graph.table import Shape
-from potfit.metrics import UNITS, in_thousandths
-from potfit.models.topology import name_of
-from potfit.train.folder import Folder
-from potfit.train.model_names import parts_of_name
-from potfit.train.problem import Problem
-from potfit.train.quantities import duration
+from potfit.models.beads.topology import name_of
+from potfit.runs.folder import RunFolder
+from potfit.support.quantities import duration
+from potfit.support.wording import counted
 from potfit.train.result import FitResult
 from potfit.train.schedule import ENDLESS
-from potfit.train.sections import Curve, Term
-from potfit.train.settings import LEAST_SQUARES, Settings
+from potfit.train.settings.groups import LEAST_SQUARES, Settings
+from potfit.train.settings.model_names import parts_of_name
+from potfit.train.settings.schema import Curve, Term
+from potfit.train.setup.plan import Plan
 from potfit.train.state import TrainState
 
 _COLUMNS = {"energy_per_atom": "energy", "forces": "forces", "stress": "stress"}
@@ -36,7 +36,7 @@ class Progress:
     """Prints a row at every twentieth of the run, and a live line where someone can watch it."""
 
     def __init__(
-        self, clock: Callable[[], float], verbose: bool, leads: bool, folder: Folder | None
+        self, clock: Callable[[], float], verbose: bool, leads: bool, folder: RunFolder | None
     ) -> None:
         verbose &= leads
         self._clock, self._verbose, self._leads, self._folder = clock, verbose, leads, folder
@@ -72,21 +72,21 @@ class Progress:
             self.show("\n" * bool(self._live_width) + f"Warning: {text}", file=sys.stderr)
             self._live_width = 0
 
-    def introduce(self, problem: Problem) -> None:
+    def introduce(self, plan: Plan) -> None:
         """Print the choices that were made."""
-        settings, references = problem.settings, problem.references
+        settings, references = plan.settings, plan.references
         sets = {"train": "training", "valid": "validation", "test": "test"}
-        counts = {name: len(packed.loader.data) for name, packed in problem.sets.items()}
-        counts["train"] = problem.train_frames
+        counts = {name: len(packed.loader.data) for name, packed in plan.sets.items()}
+        counts["train"] = plan.train_frames
         frames = [f"{count:,} {sets[name]}" for name, count in counts.items()]
-        if problem.unlabelled:
-            frames.append(f"{problem.unlabelled:,} left out for having no label with a weight")
-        if "valid" not in problem.sets:
+        if plan.unlabelled:
+            frames.append(f"{plan.unlabelled:,} left out for having no label with a weight")
+        if "valid" not in plan.sets:
             frames.append("none for validation, so the last weights are kept")
         by_origin: dict[str, list[str]] = {}
         for number, energy in references.energies.items():
             origin = references.origins[number]
-            entry = f"{name_of(number, problem.extensions.topology)} {energy:.4f}"
+            entry = f"{name_of(number, plan.hooks.topology)} {energy:.4f}"
             by_origin.setdefault(_ORIGINS.get(origin, origin), []).append(entry)
         model = [f"cutoff {settings.cutoff:g} Å", str(settings.dtype)]
         model.insert(
@@ -105,10 +105,10 @@ class Progress:
             model.append("ZBL core")
         if settings.ensemble != 1:
             model.append(f"ensemble of {settings.ensemble}")
-        train, plan, layout = problem.sets["train"], problem.epoch_plan(0), problem.layout
-        drawn = sum(len(pack) for _, packs in plan for pack in packs)
+        train, batches, layout = plan.sets["train"], plan.epoch_plan(0), plan.layout
+        drawn = sum(len(pack) for _, packs in batches for pack in packs)
         devices = counted(len(layout.devices), f"{jax.default_backend().upper()} device")
-        devices += f" of {layout.team.size} processes" * (layout.team.size > 1)
+        devices += f" of {layout.processes.size} processes" * (layout.processes.size > 1)
         length = counted(settings.steps, "step") if settings.steps else duration(settings.time or 0)
         if settings.epochs:
             length = counted(settings.epochs, "epoch") + f" ({length})" * bool(settings.steps)
@@ -121,10 +121,10 @@ class Progress:
                 f"{', '.join(own)} eV ({origin})" for origin, own in by_origin.items()
             ),
             "Model": ", ".join(model),
-            "Loss": " + ".join(_describe_term(name, term) for name, term in problem.terms.items()),
-            "Batches": f"{drawn / len(plan):.1f} frames on {devices}, "
+            "Loss": " + ".join(_describe_term(name, term) for name, term in plan.terms.items()),
+            "Batches": f"{drawn / len(batches):.1f} frames on {devices}, "
             f"{counted(len(train.groups), 'shape')}, "
-            f"{padding_share(train.loader.edges, plan):.0%} padding",
+            f"{padding_share(train.loader.edges, batches):.0%} padding",
             "Training": ", ".join(training),
         }
         if settings.optimizer == LEAST_SQUARES:

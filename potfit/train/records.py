@@ -5,18 +5,18 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from potfit.data.destinations import check_destination, is_report
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
-from potfit.train.checkpoint import Checkpoint
-from potfit.train.folder import Folder
+from potfit.runs.checkpoint import Checkpoint
+from potfit.runs.folder import RunFolder
+from potfit.runs.history import Board
+from potfit.runs.processes import Processes
+from potfit.support.destinations import check_destination, is_report
 from potfit.train.objective import Objective
-from potfit.train.problem import Problem
 from potfit.train.schedule import ENDLESS, Pace
-from potfit.train.settings import Settings
+from potfit.train.settings.groups import Settings
+from potfit.train.setup.plan import Plan
 from potfit.train.state import TrainState
-from potfit.train.team import Team
-from potfit.train.tensorboard import Board
 
 _HISTORY_INTERVAL = 5.0  # seconds
 
@@ -30,7 +30,7 @@ def with_pace(settings: Settings, pace: Pace) -> Settings:
     return settings.model_copy(update={"steps": pace.steps, "pace": plans})
 
 
-def _require_place_for_report(folder: Folder) -> None:
+def _require_place_for_report(folder: RunFolder) -> None:
     """Before the training, so that the report is not lost after it."""
     try:
         check_destination(folder.name / "report.html", is_own=is_report)
@@ -45,28 +45,28 @@ class Records:
 
     def __init__(
         self,
-        folder: Folder | None,
-        team: Team,
+        folder: RunFolder | None,
+        processes: Processes,
         identity: dict[str, Any],
-        problem: Problem,
+        plan: Plan,
         objective: Objective,
         state: TrainState,
         warn: Callable[[str], None],
     ) -> None:
-        self._folder, self._team, self._identity = folder, team, identity
-        self._problem, self._objective, self._state, self._warn = problem, objective, state, warn
+        self._folder, self._processes, self._identity = folder, processes, identity
+        self._plan, self._objective, self._state, self._warn = plan, objective, state, warn
         self._checkpoint_time = self._history_time = state.seconds
         self._best_written = 0
         self._board: Board | None = None
-        if folder is not None and problem.settings.report:
-            team.by_leader(lambda: _require_place_for_report(folder))
-        if folder is not None and team.leads and problem.settings.tensorboard:
+        if folder is not None and plan.settings.report:
+            processes.by_leader(lambda: _require_place_for_report(folder))
+        if folder is not None and processes.leads and plan.settings.tensorboard:
             with self._guarding_board():
                 self._board = Board(folder.path / "tensorboard", state.step + bool(state.history))
 
     @property
     def settings(self) -> Settings:
-        return with_pace(self._problem.settings, self._state.pace)
+        return with_pace(self._plan.settings, self._state.pace)
 
     @property
     def has_folder(self) -> bool:
@@ -89,10 +89,10 @@ class Records:
     def keep_up(self) -> None:
         """Write what is due by the clock. Training goes on if that fails: space may return."""
         state, folder = self._state, self._folder
-        if folder is None or not self._team.leads:
+        if folder is None or not self._processes.leads:
             return
         try:
-            if state.seconds - self._checkpoint_time >= self._problem.settings.checkpoint_interval:
+            if state.seconds - self._checkpoint_time >= self._plan.settings.checkpoint_interval:
                 self._checkpoint_time = self._history_time = state.seconds
                 self._write(folder, state)
             elif state.history[-1]["seconds"] > self._history_time + _HISTORY_INTERVAL:
@@ -105,12 +105,12 @@ class Records:
         """Write a checkpoint now."""
         self._checkpoint_time = self._state.seconds
         if (folder := self._folder) is not None:
-            self._team.by_leader(lambda: self._write(folder, self._state))
+            self._processes.by_leader(lambda: self._write(folder, self._state))
 
     def finish(self, potential: Potential) -> None:
         """Write the results. The checkpoint that calls the run finished comes last."""
 
-        def write(folder: Folder) -> None:
+        def write(folder: RunFolder) -> None:
             # Results with no checkpoint beside them would pass for those of another run.
             if not folder.has_checkpoint():
                 self._write_checkpoint(folder, self._state)
@@ -119,7 +119,7 @@ class Records:
             self._write_checkpoint(folder, dataclasses.replace(self._state, finished=True))
 
         if (folder := self._folder) is not None:
-            self._team.by_leader(lambda: write(folder))
+            self._processes.by_leader(lambda: write(folder))
 
     def close(self) -> None:
         if self._board is not None:
@@ -134,15 +134,15 @@ class Records:
             self._board = None
             self._warn(f"The TensorBoard log cannot be written ({error}), so it ends here.")
 
-    def _write(self, folder: Folder, state: TrainState) -> None:
+    def _write(self, folder: RunFolder, state: TrainState) -> None:
         self._write_checkpoint(folder, state)
         self._write_views(folder)
 
-    def _write_checkpoint(self, folder: Folder, state: TrainState) -> None:
-        checkpoint = Checkpoint.of(state, self._identity, self._problem.choices())
-        folder.write_checkpoint(checkpoint, self._problem.settings.checkpoints_kept)
+    def _write_checkpoint(self, folder: RunFolder, state: TrainState) -> None:
+        checkpoint = Checkpoint.of(state, self._identity, self._plan.choices())
+        folder.write_checkpoint(checkpoint, self._plan.settings.checkpoints_kept)
 
-    def _write_views(self, folder: Folder) -> None:
+    def _write_views(self, folder: RunFolder) -> None:
         """The files that only repeat what the checkpoint holds."""
         if self._state.best_step != self._best_written:
             folder.save_potential(self.best_potential(), folder.best)

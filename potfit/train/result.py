@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
+from potfit.evaluation.errors import Errors, TargetErrors
 from potfit.exceptions import PotfitError
-from potfit.metrics import Errors, TargetErrors
 from potfit.potential import Potential
 
 

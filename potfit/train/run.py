@@ -7,42 +7,41 @@ from collections.abc import Generator, Iterator
 from time import monotonic
 from typing import Any
 
-from potfit.data.hints import counted
 from potfit.exceptions import PotfitError
 from potfit.models.description import has_custom_part
 from potfit.potential import load
+from potfit.runs.checkpoint import Checkpoint
+from potfit.runs.folder import RunFolder
+from potfit.runs.interrupts import Interrupts, leave
+from potfit.runs.processes import Processes
 from potfit.runtime import precision, prepare_runtime
+from potfit.support.wording import counted
 from potfit.train.callbacks import Status
-from potfit.train.checkpoint import Checkpoint
-from potfit.train.choices import settle
-from potfit.train.closing import equip, has_sound_start, write_report
-from potfit.train.config import gather_settings
-from potfit.train.extensions import separate
-from potfit.train.feed import Feed, MemoryFeed
-from potfit.train.fine_tuning import member_model
-from potfit.train.folder import Folder
-from potfit.train.identity import differences, identify
-from potfit.train.inputs import read_inputs
-from potfit.train.interrupts import Interrupts, leave
-from potfit.train.layout import Layout
-from potfit.train.linear.direct_fit import DirectFit
-from potfit.train.loop import Loop
-from potfit.train.memory import Memory
+from potfit.train.direct_fit import DirectFit
+from potfit.train.finalize import equip, has_sound_start, write_report
+from potfit.train.fingerprint import differences, extend_state, identify, resumed_settings
+from potfit.train.gradient.batches import Batches, MemoryBatches
+from potfit.train.gradient.loop import Loop
+from potfit.train.gradient.memory import Memory
+from potfit.train.gradient.programs import Programs
+from potfit.train.gradient.stream import StreamBatches
+from potfit.train.gradient.validation import Scorer
 from potfit.train.objective import Objective
-from potfit.train.preparation import prepare
-from potfit.train.priors import model_on_priors, with_priors
-from potfit.train.problem import Problem
-from potfit.train.programs import Programs
 from potfit.train.progress import Progress
 from potfit.train.records import Records, with_pace
 from potfit.train.result import DivergenceError, FitResult, errors_from
-from potfit.train.resuming import extend_state, resumed_settings
 from potfit.train.schedule import ENDLESS, Pace
-from potfit.train.settings import CUSTOM, LEAST_SQUARES, Settings
+from potfit.train.settings.config import gather_settings
+from potfit.train.settings.groups import CUSTOM, LEAST_SQUARES, Settings
+from potfit.train.settings.hooks import separate
+from potfit.train.settings.resolve import settle
+from potfit.train.setup.fine_tuning import member_model
+from potfit.train.setup.inputs import read_inputs
+from potfit.train.setup.layout import Layout
+from potfit.train.setup.plan import Plan
+from potfit.train.setup.preparation import prepare
+from potfit.train.setup.priors import model_on_priors, with_priors
 from potfit.train.state import TrainState, Weights
-from potfit.train.stream import StreamFeed
-from potfit.train.team import Team
-from potfit.train.validation import Scorer
 
 Path = str | os.PathLike[str]
 
@@ -65,21 +64,21 @@ class Run(Iterator[Status]):
     ) -> None:
         """A time budget counts from `started` on the monotonic clock."""
         self._started = monotonic() if started is None else started
-        extensions, given = separate(options)
+        hooks, given = separate(options)
         self._wanted = wanted = gather_settings(config, given)
-        if wanted.start_from and extensions.start_from is None:
+        if wanted.start_from and hooks.start_from is None:
             if wanted.start_from.startswith(CUSTOM):
                 raise PotfitError("These settings are for fine-tuning. Pass start_from to fit.")
-            start = load(wanted.start_from, model=extensions.model)
-            extensions = dataclasses.replace(extensions, start_from=start)
-        extensions = with_priors(wanted, extensions)
+            start = load(wanted.start_from, model=hooks.model)
+            hooks = dataclasses.replace(hooks, start_from=start)
+        hooks = with_priors(wanted, hooks)
         if out is None and (extend or wanted.tensorboard):
             raise PotfitError("extend and tensorboard need the folder of the run. Give out=.")
-        self._settings, self._extensions = settle(wanted, extensions), extensions
-        self._folder = None if out is None else Folder(out)
+        self._settings, self._hooks = settle(wanted, hooks), hooks
+        self._folder = None if out is None else RunFolder(out)
         prepare_runtime()
-        self._team, self._interrupts = Team(), Interrupts()
-        self._progress = Progress(self._clock, verbose, self._team.leads, self._folder)
+        self._processes, self._interrupts = Processes(), Interrupts()
+        self._progress = Progress(self._clock, verbose, self._processes.leads, self._folder)
         if wanted.time and wanted.steps:
             self._progress.warn(
                 "steps is set, so time is not used. To use it, remove steps and pace."
@@ -97,7 +96,7 @@ class Run(Iterator[Status]):
 
     def __next__(self) -> Status:
         # Neither the precision nor the handling of signals may leak into the caller's code.
-        with precision(str(self._settings.dtype)), self._team.noticing_losses():
+        with precision(str(self._settings.dtype)), self._processes.noticing_losses():
             status = None if self._training else next(self._stages)
             self._training = True
             with self._interrupts.deferred():
@@ -124,17 +123,17 @@ class Run(Iterator[Status]):
 
     def _run(self, sources: dict[str, Any], extend: bool) -> Generator[Any, None, None]:
         """Yields None when all is ready, and then what the loop yields."""
-        team, folder, progress = self._team, self._folder, self._progress
+        processes, folder, progress = self._processes, self._folder, self._progress
         self._require_same_command(extend)
-        inputs = read_inputs(sources, self._settings, self._extensions, team)
-        identity = self._identity = identify(self._wanted, self._extensions, inputs.digests)
+        inputs = read_inputs(sources, self._settings, self._hooks, processes)
+        identity = self._identity = identify(self._wanted, self._hooks, inputs.digests)
         self._require_same_fit()
         with contextlib.ExitStack() as stack:
             settings, checkpoint, changed = self._settings, None, set[str]()
             if folder is not None:
                 stack.callback(folder.unlock)
-                team.by_leader(folder.lock)
-                if content := team.by_leader(lambda: folder.latest_checkpoint(progress.warn)):
+                processes.by_leader(folder.lock)
+                if content := processes.by_leader(lambda: folder.latest_checkpoint(progress.warn)):
                     checkpoint = Checkpoint.from_bytes(content)
                     settings, changed = resumed_settings(
                         checkpoint, identity, self._wanted, extend, folder
@@ -148,15 +147,18 @@ class Run(Iterator[Status]):
                     "There is no run to extend in the output folder, so this one starts afresh."
                 )
             progress.say(inputs.train.summary())
-            layout, direct = Layout(settings.devices, team), settings.optimizer == LEAST_SQUARES
+            layout, direct = (
+                Layout(settings.devices, processes),
+                settings.optimizer == LEAST_SQUARES,
+            )
             stored = checkpoint.problem if checkpoint and not direct else None
-            problem = prepare(settings, self._extensions, inputs, layout, stored, progress.warn)
+            plan = prepare(settings, self._hooks, inputs, layout, stored, progress.warn)
             del inputs
             loop: Loop | DirectFit
             if direct:
-                loop = self._build_direct_fit(problem, stack)
+                loop = self._build_direct_fit(plan, stack)
             else:
-                loop = self._build_loop(problem, checkpoint, changed, stack)
+                loop = self._build_loop(plan, checkpoint, changed, stack)
             yield None
             try:
                 yield from loop.run()
@@ -170,14 +172,14 @@ class Run(Iterator[Status]):
         names = ("devices", "micro_batches", "stream")
         own = {name: getattr(self._settings, name) for name in names}
         own |= {"out": self._folder is not None, "extend": extend}
-        everyone = self._team.gather(own)
+        everyone = self._processes.gather(own)
         if differing := [
             name for name in own if any(other[name] != own[name] for other in everyone)
         ]:
             raise PotfitError(f"Give every process the same {', '.join(differing)}.")
 
     def _require_same_fit(self) -> None:
-        first, *others = self._team.gather(self._identity)
+        first, *others = self._processes.gather(self._identity)
         for index, other in enumerate(others, 1):
             if found := differences(first, other, self._settings):
                 raise PotfitError(
@@ -185,19 +187,19 @@ class Run(Iterator[Status]):
                     f"({'; '.join(found.values())}). Start all with the same data and settings."
                 )
 
-    def _recall(self, checkpoint: Checkpoint, settings: Settings, folder: Folder) -> bool:
+    def _recall(self, checkpoint: Checkpoint, settings: Settings, folder: RunFolder) -> bool:
         """Take the result of a finished run from its files, if they are still whole."""
         # One that kept its start is judged again, since earlier versions saved any start.
         if not checkpoint.progress["finished"] or not checkpoint.progress["best_step"]:
             return False
-        start, model, potential = self._extensions.start_from, self._extensions.model, None
+        start, model, potential = self._hooks.start_from, self._hooks.model, None
         if start is not None and has_custom_part(checkpoint.problem["model"]):
             model = member_model(start)
-        if model is not None and self._extensions.priors is not None:
-            model = model_on_priors(model, self._extensions.priors)
+        if model is not None and self._hooks.priors is not None:
+            model = model_on_priors(model, self._hooks.priors)
         with contextlib.suppress(PotfitError):
             potential = load(folder.potential, model=model)
-        if not self._team.gather_numbers(potential is not None).all() or potential is None:
+        if not self._processes.gather_numbers(potential is not None).all() or potential is None:
             return False
         values = with_pace(settings, checkpoint.pace).model_dump(mode="json")
         errors = errors_from(checkpoint.progress["errors"])
@@ -206,44 +208,44 @@ class Run(Iterator[Status]):
         self._progress.recall(self._result)
         return True
 
-    def _build_direct_fit(self, problem: Problem, stack: contextlib.ExitStack) -> DirectFit:
-        if self._team.size > 1:
+    def _build_direct_fit(self, plan: Plan, stack: contextlib.ExitStack) -> DirectFit:
+        if self._processes.size > 1:
             raise PotfitError("A linear model is solved in one process. Start only one.")
-        progress, objective = self._progress, Objective(problem)
-        progress.introduce(problem)
+        progress, objective = self._progress, Objective(plan)
+        progress.introduce(plan)
         progress.say("\nSolving...")
         state = TrainState(Weights(None, None, None), Pace.over(ENDLESS))
-        records = self._open_records(problem, objective, state, stack)
-        return DirectFit(
-            problem, objective, state, records, progress, self._interrupts, self._clock
-        )
+        records = self._open_records(plan, objective, state, stack)
+        return DirectFit(plan, objective, state, records, progress, self._interrupts, self._clock)
 
     def _open_records(
-        self, problem: Problem, objective: Objective, state: TrainState, stack: contextlib.ExitStack
+        self, plan: Plan, objective: Objective, state: TrainState, stack: contextlib.ExitStack
     ) -> Records:
         warn = self._progress.warn
-        records = Records(self._folder, self._team, self._identity, problem, objective, state, warn)
+        records = Records(
+            self._folder, self._processes, self._identity, plan, objective, state, warn
+        )
         stack.callback(records.close)
         return records
 
     def _build_loop(
         self,
-        problem: Problem,
+        plan: Plan,
         checkpoint: Checkpoint | None,
         changed: set[str],
         stack: contextlib.ExitStack,
     ) -> Loop:
-        settings, progress = problem.settings, self._progress
-        progress.introduce(problem)
-        objective = Objective(problem)
-        programs = Programs(problem, objective)
+        settings, progress = plan.settings, self._progress
+        progress.introduce(plan)
+        objective = Objective(plan)
+        programs = Programs(plan, objective)
         state = None if checkpoint is None else checkpoint.state(programs.template)
         if state is not None and changed:
             extend_state(state, settings, changed)
         progress.say("\nCompiling...")
-        memory = Memory(problem, programs)
+        memory = Memory(plan, programs)
         # A program's first exchange gives up sooner than another process may take to compile.
-        self._team.gather_numbers(0)
+        self._processes.gather_numbers(0)
         progress.explain_pieces(memory.smaller["train"])
         if state is None:
             pace = (
@@ -257,18 +259,18 @@ class Run(Iterator[Status]):
             # Starting again is not charged to a budget, or a run that is often killed would starve.
             self._started = monotonic() - state.seconds
             progress.say(f"{'Extending' if changed else 'Resuming'} from step {state.step:,}.")
-        feed: Feed = (
-            MemoryFeed(problem, memory.smaller["train"])
-            if problem.stream is None
-            else StreamFeed(problem, memory)
+        feed: Batches = (
+            MemoryBatches(plan, memory.smaller["train"])
+            if plan.stream is None
+            else StreamBatches(plan, memory)
         )
         stack.callback(feed.close)
-        records = self._open_records(problem, objective, state, stack)
+        records = self._open_records(plan, objective, state, stack)
         if changed:
             records.checkpoint()
-        scorer = Scorer(problem, objective, programs, memory.smaller)
+        scorer = Scorer(plan, objective, programs, memory.smaller)
         return Loop(
-            problem, objective, programs, scorer, feed, state, records, progress,
+            plan, objective, programs, scorer, feed, state, records, progress,
             self._interrupts, self._clock,
         )  # fmt: skip
 
@@ -277,23 +279,23 @@ class Run(Iterator[Status]):
         if not state.best_step:
             records.checkpoint()
             self._require_sound_start(loop)
-        if "test" in loop.problem.sets:
+        if "test" in loop.plan.sets:
             state.errors["test"] = loop.errors("test").to_dict()
         trained = self._clock()
-        potential = equip(records.best_potential(), loop.problem, self._progress.warn)
+        potential = equip(records.best_potential(), loop.plan, self._progress.warn)
         values = records.settings.model_dump(mode="json")
         self._result = FitResult(potential, state.history, errors_from(state.errors), values)
         records.finish(potential)
-        if self._folder is not None and self._team.leads:
+        if self._folder is not None and self._processes.leads:
             spent = self._clock() - trained
-            write_report(self._folder, self._result, loop.problem, self._progress, spent)
-        self._progress.conclude(self._result, state, loop.problem.settings)
+            write_report(self._folder, self._result, loop.plan, self._progress, spent)
+        self._progress.conclude(self._result, state, loop.plan.settings)
         self._raise_divergence(state.ending)
 
     def _require_sound_start(self, loop: Loop | DirectFit) -> None:
         """The weights from before training are kept only if someone fitted or chose them."""
-        problem, state = loop.problem, loop.state
-        if has_sound_start(problem):
+        plan, state = loop.plan, loop.state
+        if has_sound_start(plan):
             self._progress.warn("Training did not improve on its start, so that was kept.")
             return
         message = (
@@ -306,7 +308,7 @@ class Run(Iterator[Status]):
                 "units with potfit inspect."
             )
         error = DivergenceError(
-            f"{message}It stopped after {problem.settings.max_skipped_steps} steps in a row that "
+            f"{message}It stopped after {plan.settings.max_skipped_steps} steps in a row that "
             "were not finite. Check the skipped frames with potfit inspect, or lower learning_rate."
         )
         values = loop.records.settings.model_dump(mode="json")

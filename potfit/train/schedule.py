@@ -3,8 +3,8 @@
 import dataclasses
 import math
 
-from potfit.train.sections import Curve
-from potfit.train.settings import Settings
+from potfit.train.settings.groups import Settings
+from potfit.train.settings.schema import Curve
 
 # Stands in for the length of a run until it can be estimated.
 ENDLESS = 10**12

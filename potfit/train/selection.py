@@ -6,10 +6,9 @@ import math
 import jax.numpy as jnp
 import optax
 
-from potfit.data.hints import suggest
-from potfit.data.spelling import as_listed
 from potfit.exceptions import PotfitError
-from potfit.train.settings import Settings
+from potfit.support.wording import as_listed, suggest
+from potfit.train.settings.groups import Settings
 
 
 @dataclasses.dataclass

@@ -1,8 +1,8 @@
 """Per-atom force uncertainty. `potfit.calibrate` gives a potential one."""
 
-from potfit.uncertainty.estimator import describe_uncertainty, has_uncertainty, uncertainty_limit
-from potfit.uncertainty.passes import force_uncertainty
-from potfit.uncertainty.scale import INTERVAL_90
+from potfit.inference.estimator import describe_uncertainty, has_uncertainty, uncertainty_limit
+from potfit.inference.passes import force_uncertainty
+from potfit.inference.scale import INTERVAL_90
 
 __all__ = [
     "INTERVAL_90",

@@ -6,17 +6,17 @@ import pytest
 from ase import Atoms
 
 import potfit
-from potfit.analysis import calibration
-from potfit.analysis.distances import stored_distances
 from potfit.models import LennardJones
 from potfit.models.ensemble import Ensemble
 from potfit.uncertainty import (
     INTERVAL_90,
+    calibration,
     describe_uncertainty,
     force_uncertainty,
     has_uncertainty,
     uncertainty_limit,
 )
+from potfit.uncertainty.distances import stored_distances
 from tests.structures import mixed_frames, untrained
 from tests.toy_models import Bumps, labelled, shaken
 

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import potfit
-from potfit.analysis import breakdown, predictors
-from potfit.analysis.evaluation import evaluation_of
-from potfit.analysis.group_tally import GroupTally
-from potfit.analysis.predictions import Predictions
+from potfit.evaluation import breakdown, predictors
+from potfit.evaluation.breakdown import GroupTally
+from potfit.evaluation.results import evaluation_of
+from potfit.inference.predictions import Predictions
 from potfit.models import LennardJones
 from tests.structures import mixed_frames, untrained, with_random_labels
 

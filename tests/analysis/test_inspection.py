@@ -5,7 +5,7 @@ import pytest
 from ase import Atoms
 from ase.build import bulk
 
-from potfit.analysis import inspect
+from potfit.audit.inspection import inspect
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 

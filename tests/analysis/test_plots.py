@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import potfit
 from potfit import plots
-from potfit.analysis.evaluation import evaluation_of
-from potfit.analysis.predictions import Predictions
+from potfit.evaluation.results import evaluation_of
+from potfit.inference.predictions import Predictions
 from potfit.models import LennardJones
 from tests.structures import mixed_frames, untrained, with_random_labels
 

@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 import potfit
-from potfit.analysis import report
-from potfit.analysis.report import measuring, write_fit_report
-from potfit.metrics import in_thousandths
+from potfit import report
+from potfit.evaluation.errors import in_thousandths
 from potfit.models import LennardJones
+from potfit.report import measuring, write_fit_report
 from tests import argon
 from tests.structures import untrained
 

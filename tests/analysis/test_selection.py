@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import potfit
-from potfit.analysis import selection
-from potfit.analysis.selection import Candidate, choose_different
-from potfit.uncertainty import force_uncertainty, passes
+from potfit.inference import passes
+from potfit.uncertainty import force_uncertainty, selection
+from potfit.uncertainty.selection import Candidate, choose_different
 from tests.structures import untrained
 from tests.toy_models import Bumps, labelled, shaken
 

@@ -11,12 +11,12 @@ from ase.calculators.lj import LennardJones as AseLennardJones
 from scipy.optimize import minimize_scalar
 
 import potfit
-from potfit.analysis import probe
-from potfit.analysis.scans import dimer_curves, equation_of_state
-from potfit.analysis.stability.crystals import ideal_crystal
-from potfit.analysis.stability.frames import is_bulk, kinds_of_frames, starting_frames
-from potfit.analysis.stability.molecules import BondWatch, molecules
+from potfit.dynamics import probe
+from potfit.dynamics.molecules import BondWatch, molecules
 from potfit.models import LennardJones
+from potfit.properties.scans import dimer_curves, equation_of_state
+from potfit.stability.crystals import ideal_crystal
+from potfit.stability.starts import is_bulk, kinds_of_frames, starting_frames
 from tests.structures import untrained
 from tests.toy_models import Flawed
 

@@ -9,11 +9,12 @@ import pytest
 from ase.build import bulk, fcc100
 
 import potfit
-from potfit.analysis import probe, report
-from potfit.analysis.report import measuring, write_fit_report
-from potfit.analysis.report.energies import by_turns_of_kinds, kind_errors
-from potfit.metrics import in_thousandths
+from potfit import report
+from potfit.dynamics import probe
+from potfit.evaluation.errors import in_thousandths
 from potfit.models import LennardJones
+from potfit.report import measuring, write_fit_report
+from potfit.report.energies import by_turns_of_kinds, kind_errors
 from tests.analysis.test_report import MARKUP, Page
 from tests.structures import untrained
 

@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from potfit import PotfitError, read
-from potfit.cli.convert import convert
+from potfit.cli.data import convert
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 app = typer.Typer(rich_markup_mode=None)

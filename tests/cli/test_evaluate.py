@@ -7,9 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 import potfit
-from potfit.analysis import report, streaming
+from potfit import report
 from potfit.cli import app
-from potfit.data import reading
+from potfit.data.sources import collection as reading
+from potfit.evaluation import streaming
 from potfit.models import LennardJones
 from tests.structures import untrained
 

@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from potfit import cli
-from potfit.cli.inspect import inspect
+from potfit.cli.data import inspect
 from potfit.data import ReadOptions
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -46,9 +46,9 @@ def test_every_reading_option_has_a_flag(command):
 
 def test_the_commands_import_nothing_heavy():
     code = (
-        "import sys, potfit.cli.inspect, potfit.cli.convert;"
+        "import sys, potfit.cli.data, potfit.cli.data;"
         "print({'numpy', 'ase', 'jax'} & set(sys.modules));"
-        "import potfit.analysis;"
+        "import potfit.audit.inspection;"
         "print({'jax', 'h5py', 'scipy', 'ase.io'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()"] * 2

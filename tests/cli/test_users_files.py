@@ -18,10 +18,10 @@ from ase.calculators.emt import EMT
 from ase.calculators.lj import LennardJones as AseLennardJones
 
 import potfit
-from potfit.data.atomic_write import atomic_path
-from potfit.data.store_view import StoreView, find_stores
+from potfit.data.sources.store_view import StoreView, find_stores
 from potfit.models import LennardJones
-from potfit.train.folder import Folder
+from potfit.runs.folder import RunFolder
+from potfit.support.atomic_write import atomic_path
 from potfit.train.progress import Progress
 from tests.structures import untrained
 
@@ -149,7 +149,7 @@ def test_frames_without_labels_get_predictions(run):
 
 
 def test_calibrate_stays_out_of_a_running_fit_and_holds_the_folder_itself(run, monkeypatch):
-    folder = Folder(".")
+    folder = RunFolder(".")
     folder.lock()
     assert "in use by a fit" in run("calibrate . train.xyz")[1]
     folder.unlock()

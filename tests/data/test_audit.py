@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from potfit import read
-from potfit.data.audit import full_checks, quick_checks
-from potfit.data.audit.features import design
-from potfit.data.audit.sampling import draw
+from potfit.audit import full_checks, quick_checks
+from potfit.audit.features import design
+from potfit.audit.sampling import draw
 
 HARTREE, BOHR, KCAL, GPA = 27.211386, 0.52917721, 0.04336410, 1 / 160.21766
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

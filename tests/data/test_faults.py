@@ -11,7 +11,7 @@ from ase.calculators.lj import LennardJones
 from numpy.testing import assert_allclose
 
 from potfit import read
-from potfit.data.audit import full_checks, quick_checks
+from potfit.audit import full_checks, quick_checks
 from potfit.data.states import first_of_each_state
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from ase.build import bulk
 
-from potfit import PotfitError, limits, read
+from potfit import PotfitError, read
+from potfit.support import limits
 
 
 def hydrogen(energy):

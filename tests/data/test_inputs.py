@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from potfit import PotfitError, read
-from potfit.data.neighbors import neighbor_pairs
 from potfit.data.references import reference_energies
+from potfit.neighbors.search import neighbor_pairs
 
 
 def test_clean(inputs):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from potfit import PotfitError
-from potfit.data import neighbors
-from potfit.data.neighbors import neighbor_pairs
+from potfit.neighbors import search as neighbors
+from potfit.neighbors.search import neighbor_pairs
 
 
 def brute_force(positions, cell, pbc, cutoff):

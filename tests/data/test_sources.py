@@ -14,7 +14,7 @@ from ase.build import bulk
 from numpy.testing import assert_allclose, assert_array_equal
 
 from potfit import PotfitError, read
-from potfit.data import named
+from potfit.data.sources import named
 
 
 def hydrogen(energy):

@@ -22,13 +22,13 @@ from potfit import thermo
 from potfit.export import to_lammps, to_openmm
 from potfit.export.folder import write_folder
 from potfit.export.frames import in_standard_cell, trial_frames
-from potfit.export.openmm import Computation
+from potfit.export.openmm.force import Computation
 from potfit.models import ZBL
-from potfit.models.beads import BeadModel
-from potfit.models.bonded import Bonded
+from potfit.models.beads.bonded import Bonded
+from potfit.models.beads.model import BeadModel
+from potfit.models.beads.repulsion import Repulsion
+from potfit.models.beads.topology import partners_within
 from potfit.models.pairwise import Pairwise
-from potfit.models.repulsion import Repulsion
-from potfit.models.topology import partners_within
 from tests.export.potentials import potential_of
 from tests.thermo.systems import chain_priors
 

@@ -139,7 +139,7 @@ def test_the_integrators_load_when_the_libraries_of_jax_mds_networks_do_not():
     script = """
 import sys
 sys.modules["flax"] = None
-from potfit.export.jax_md_modules import simulate, space
+from potfit.dynamics.jax_md_modules import simulate, space
 print(simulate.nvt_langevin.__name__, space.free()[1](1.0, 2.0), "jax_md" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -147,7 +147,7 @@ print(simulate.nvt_langevin.__name__, space.free()[1](1.0, 2.0), "jax_md" in sys
 
 
 def test_no_product_is_left_at_the_default_precision():
-    from potfit.export.jax_md_modules import simulate
+    from potfit.dynamics.jax_md_modules import simulate
 
     md = to_jax_md(potential_of("local"), crystal())
     neighbor = md.allocate()

@@ -9,8 +9,10 @@ from jax.test_util import check_grads
 from scipy.special import sph_harm_y
 
 import potfit
-from potfit.models import Equivariant, equivariant, sphere
-from potfit.models.matmul import matmul
+from potfit.models import Equivariant
+from potfit.models.basis import sphere
+from potfit.models.basis.matmul import matmul
+from potfit.models.equivariant import network as equivariant
 from potfit.runtime import precision
 from tests.structures import cluster, skewed_crystal, untrained
 

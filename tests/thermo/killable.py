@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from potfit import thermo
-from potfit.train.folder import Folder
+from potfit.runs.folder import RunFolder
 from tests.thermo import systems
 
 # A spring, frames of a stiffer one, and the fifth checkpoint of each run.
@@ -25,14 +25,14 @@ def run(method, out=None):
 
 
 def kill_after(count):
-    write, written = Folder.write_checkpoint, []
+    write, written = RunFolder.write_checkpoint, []
 
     def write_and_count(*arguments):
         written.append(write(*arguments))
         if len(written) == count:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    Folder.write_checkpoint = write_and_count
+    RunFolder.write_checkpoint = write_and_count
 
 
 if __name__ == "__main__":

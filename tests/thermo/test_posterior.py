@@ -43,7 +43,7 @@ def dimers_and_design(count=96):
 
 @pytest.mark.parametrize("sampler", ["sgld", "sghmc"])
 def test_the_members_follow_the_exact_posterior_of_a_linear_model(sampler, monkeypatch):
-    monkeypatch.setattr("potfit.thermo.posterior.calibrate", lambda ensemble, *_: ensemble)
+    monkeypatch.setattr("potfit.thermo.posterior.ensemble.calibrate", lambda ensemble, *_: ensemble)
     (data, design), start = dimers_and_design(), np.array([0.0, -0.1, 0.1])
     precision = design.T @ design / NOISE**2 + np.eye(3) / WIDTH**2
     mean = np.linalg.solve(precision, design.T @ data.forces[:, 0] / NOISE**2 + start / WIDTH**2)

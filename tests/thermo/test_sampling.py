@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import potfit
 from potfit import PotfitError, thermo
 from potfit.models import LennardJones
-from potfit.thermo import sampler
-from potfit.thermo.weights import weigh
+from potfit.thermo.observables.weights import weigh
+from potfit.thermo.sampling import sampler
 from tests.thermo import systems
 from tests.thermo.systems import LENGTHS, TEMPERATURE, THERMAL, spring, spring_shares
 

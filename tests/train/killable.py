@@ -7,7 +7,7 @@ import sys
 import optax
 
 import potfit
-from potfit.train.soap import scale_by_soap
+from potfit.learn.soap import scale_by_soap
 from tests import argon
 
 

@@ -5,12 +5,13 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from potfit import PotfitError, limits
-from potfit.train.choices import settle
-from potfit.train.config import config_text, gather_settings, template
-from potfit.train.extensions import Extensions
-from potfit.train.quantities import parse_duration, parse_size
-from potfit.train.settings import Settings
+from potfit import PotfitError
+from potfit.support import limits
+from potfit.support.quantities import parse_duration, parse_size
+from potfit.train.settings.config import config_text, gather_settings, template
+from potfit.train.settings.groups import Settings
+from potfit.train.settings.hooks import Hooks
+from potfit.train.settings.resolve import settle
 
 
 @pytest.fixture(scope="module")
@@ -87,13 +88,12 @@ def test_every_choice_is_read_in_any_letter_case(settings_of):
     )
     words = ("pair", "morse", "energy", "huber", "forces", "epoch", "jumps")
     usual, titled = (
-        settle(settings_of(text % own), Extensions())
-        for own in (words, tuple(map(str.title, words)))
+        settle(settings_of(text % own), Hooks()) for own in (words, tuple(map(str.title, words)))
     )
     assert titled == usual
     assert (usual.loss["energy"].kind, usual.loss["a"].target) == ("huber", "forces")
     both = settings_of("loss: {energy: {kind: mse}}", loss={"ENERGY": 7})
-    term = settle(both, Extensions()).loss["energy"]
+    term = settle(both, Hooks()).loss["energy"]
     assert (term.kind, term.weight) == ("mse", 7)
 
 

@@ -9,7 +9,7 @@ import yaml
 
 import potfit
 from potfit.models import LennardJones
-from potfit.train.programs import Programs
+from potfit.train.gradient.programs import Programs
 from tests import argon
 from tests.argon import TRAIN, VALID, Watch, fit, flat
 

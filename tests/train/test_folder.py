@@ -9,9 +9,9 @@ import filelock
 import pytest
 
 import potfit
-from potfit import lock
-from potfit.train.folder import Folder
-from potfit.train.memory import job_limits
+from potfit.runs.folder import RunFolder
+from potfit.support import lock
+from potfit.train.gradient.memory import job_limits
 from tests.argon import TRAIN, VALID, fit
 
 
@@ -53,7 +53,7 @@ def test_least_squares_resumes_after_a_kill_that_follows_the_saving(tmp_path, mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Folder, "write_config", kill)
+        patch.setattr(RunFolder, "write_config", kill)
         solve(tmp_path)
     saved = potfit.load(tmp_path)
     (tmp_path / "potential.h5").write_text("torn")
@@ -68,7 +68,7 @@ def test_without_flock_a_live_run_is_respected_and_a_dead_one_is_not(tmp_path, m
 
     monkeypatch.setattr(filelock, "lock_descriptor", unsupported)
     monkeypatch.setattr(lock, "_LEASE_SECONDS", 1.0)
-    first, second = Folder(tmp_path), Folder(tmp_path)
+    first, second = RunFolder(tmp_path), RunFolder(tmp_path)
     first.lock()
     marker = (tmp_path / ".lease").read_text()
     with pytest.raises(potfit.PotfitError, match="in use"):

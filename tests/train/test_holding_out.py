@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import potfit
-from potfit.train import preparation
+from potfit.train.setup import preparation
 from tests.argon import QUICK
 from tests.data.test_splitting import trajectory
 

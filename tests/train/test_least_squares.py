@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import potfit
-from potfit.analysis.predictors import BatchPredictor
+from potfit.evaluation.predictors import BatchPredictor
 from potfit.models import ACE, ZBL, PairSpline, Sum
-from potfit.train.linear.ridge import NormalEquations
+from potfit.train.linear.solving import NormalEquations
 from tests import argon
 from tests.structures import mixed_frames, untrained
 
@@ -121,7 +121,7 @@ def test_the_same_command_recalls_the_fit_and_its_config_repeats_it(pair_fit, ca
 
 
 def test_a_streamed_set_gives_the_solution_of_one_in_memory(pair_fit, tmp_path, monkeypatch):
-    monkeypatch.setattr("potfit.analysis.predictors._ATOMS_AT_ONCE", 50)
+    monkeypatch.setattr("potfit.evaluation.predictors._ATOMS_AT_ONCE", 50)
     argon.TRAIN.write(tmp_path / "train.h5")
     streamed = fit_argon(tmp_path / "train.h5", stream=True).potential
     np.testing.assert_allclose(argon.flat(streamed), argon.flat(pair_fit[0].potential), atol=1e-8)

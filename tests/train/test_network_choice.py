@@ -6,11 +6,10 @@ from ase.build import molecule
 
 import potfit
 from potfit.graph.edges import dataset_edges
-from potfit.train.choices import settle
-from potfit.train.defaults import choose_cutoff
-from potfit.train.extensions import Extensions
-from potfit.train.network_choice import choose_network
-from potfit.train.settings import Settings
+from potfit.train.settings.groups import Settings
+from potfit.train.settings.hooks import Hooks
+from potfit.train.settings.resolve import settle
+from potfit.train.setup.defaults import choose_cutoff, choose_network
 
 DATA = Path(__file__).parents[2] / "data"
 MOLECULES, CRYSTALS = DATA / "molecules_test.xyz", DATA / "crystals_test.xyz"
@@ -56,7 +55,7 @@ def test_only_single_molecules_get_the_short_cutoff():
     ],
 )
 def test_the_accurate_preset_gives_way_to_what_is_set(given, expected):
-    settings = settle(Settings(preset="accurate", **given), Extensions())
+    settings = settle(Settings(preset="accurate", **given), Hooks())
     assert (settings.time, settings.ensemble, settings.weight_decay) == expected
 
 

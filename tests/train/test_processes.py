@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import potfit
-from potfit.train import connect, team
+from potfit.runs import processes as team
+from potfit.train import connect
 from tests import argon
 from tests.argon import flat
 
@@ -130,7 +131,7 @@ def test_sigterm_ends_a_joined_process_before_its_training_has_begun():
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
     script = (
-        "import os, signal, sys; from potfit.train.team import connect; "
+        "import os, signal, sys; from potfit.runs.processes import connect; "
         f"connect({address!r}, 2, int(sys.argv[1])); "
         "signal.raise_signal(signal.SIGTERM); os._exit(0)"
     )

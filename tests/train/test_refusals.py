@@ -9,11 +9,11 @@ from ase import Atoms
 
 import potfit
 from potfit.models import PairSpline
-from potfit.train.choices import settle
-from potfit.train.extensions import Extensions
-from potfit.train.inputs import audit
 from potfit.train.linear.suitability import require_memory
-from potfit.train.settings import Settings
+from potfit.train.settings.groups import Settings
+from potfit.train.settings.hooks import Hooks
+from potfit.train.settings.resolve import settle
+from potfit.train.setup.inputs import audit
 from tests import argon
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -29,9 +29,7 @@ def test_an_impossible_stress_stops_a_fit_that_would_use_it():
     path = INPUTS / "stress_in_bar.xyz"
     assert "stress_unit='bar'" in refusal(path)
     warnings = []
-    audit(
-        potfit.read(path), None, settle(Settings(loss={"stress": 0}), Extensions()), warnings.append
-    )
+    audit(potfit.read(path), None, settle(Settings(loss={"stress": 0}), Hooks()), warnings.append)
     assert "stress_unit='bar'" in warnings[0]
 
 
@@ -43,7 +41,7 @@ def test_a_held_out_set_on_another_zero_stops_the_fit(role):
 
 
 def test_an_ion_in_a_streamed_store_stops_the_fit(tmp_path, monkeypatch):
-    monkeypatch.setattr("potfit.train.survey._SAMPLE_FRAMES", 2)
+    monkeypatch.setattr("potfit.train.setup.stream_summary._SAMPLE_FRAMES", 2)
     images = potfit.read(argon.frames(30)).to_atoms()
     for index, atoms in enumerate(images):
         atoms.info["charge"] = int(index == 17)

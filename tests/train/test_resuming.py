@@ -11,9 +11,9 @@ import optax
 import pytest
 
 import potfit
-from potfit.train import checkpoint as checkpoint_module
+from potfit.runs import checkpoint as checkpoint_module
+from potfit.runs.checkpoint import Checkpoint
 from potfit.train import run as run_module
-from potfit.train.checkpoint import Checkpoint
 from tests import argon
 from tests.argon import TRAIN, VALID, Watch, fit, flat, timeless
 from tests.train.killable import SETTINGS
@@ -224,7 +224,7 @@ def test_a_timed_run_keeps_its_budget_over_a_break_and_its_config_repeats_it(tmp
     clock = Clock()
     monkeypatch.setattr(run_module, "monotonic", lambda: clock.now)
     # What follows the training takes no time on this clock.
-    monkeypatch.setattr("potfit.train.loop.closing_seconds", lambda *_: 0)
+    monkeypatch.setattr("potfit.train.gradient.loop.closing_seconds", lambda *_: 0)
     settings = {"time": 100, "validation_steps": 10, "callbacks": [clock], "report": False}
     begin(tmp_path, 5, **settings)
     clock.now += 5000

@@ -4,8 +4,8 @@ import numpy as np
 import optax
 import pytest
 
+from potfit.learn.soap import scale_by_soap
 from potfit.runtime import precision
-from potfit.train.soap import scale_by_soap
 
 
 def descend(optimizer, loss, params, steps):

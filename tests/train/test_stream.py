@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import potfit
-from potfit.data.store_view import StoreView
+from potfit.data.sources.store_view import StoreView
 from potfit.learn import Loss
-from potfit.train import survey
+from potfit.train.setup import stream_summary as survey
 from tests import argon
 from tests.argon import VALID, Watch, fit, flat, timeless
 

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from potfit.inference.scale import fit_scale
+from potfit.inference.whitening import _RIDGE, MOST_DIRECTIONS, fit_whitening
 from potfit.uncertainty import INTERVAL_90
-from potfit.uncertainty.scale import fit_scale
-from potfit.uncertainty.whitening import _RIDGE, MOST_DIRECTIONS, fit_whitening
 
 
 def squared_lengths(whitening, features):

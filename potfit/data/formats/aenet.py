@@ -11,7 +11,7 @@ import numpy as np
 from potfit.data.elements import chemical_symbols, numbers_of_types
 from potfit.data.formats.cursor import Cursor, EndOfFile, parse_count, read_frames
 from potfit.data.formats.numbers import looks_cut, parse_floats
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
 
 _ENERGY = re.compile(r"# ?total energy ?= ?(\S*) ?(\S*)", re.IGNORECASE)
 _PERIODIC_AXES = {"CRYSTAL": 3, "SLAB": 2, "POLYMER": 1, "MOLECULE": 0}

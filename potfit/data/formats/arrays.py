@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from potfit.data.cells import is_cell_like
 from potfit.data.elements import numbers_of_types
-from potfit.data.frames import Frame, Reading
-from potfit.data.keys import classify, unused_label_keys
+from potfit.data.reading.cells import is_cell_like
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.keys import classify, unused_label_keys
 
 POSITION_KEYS = ("positions", "pos", "r", "coords", "coord", "coordinates", "conformations")
 _NUMBER_KEYS = ("numbers", "atomic_numbers", "z", "nuclear_charges")

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from potfit.data.files import open_text, read_head, uncompressed
 from potfit.data.formats.atoms import frame_from_atoms
 from potfit.data.formats.damage import CountedLines, unreadable
-from potfit.data.frames import Reading
-from potfit.data.hints import spell_option, suggest
-from potfit.data.jobs import FailedJob
-from potfit.data.keys import classify, unused_label_keys
+from potfit.data.reading.frames import Reading
+from potfit.data.reading.jobs import FailedJob
+from potfit.data.reading.keys import classify, unused_label_keys
+from potfit.support.files import open_text, read_head, uncompressed
+from potfit.support.wording import spell_option, suggest
 
 # These unpickle, reach a server, or make up labels and elements.
 _REFUSED = (

@@ -13,9 +13,9 @@ import numpy as np
 from ase.db.row import AtomsRow
 from ase.io import jsonio
 
-from potfit import limits
 from potfit.data.formats.ase_files import add_rows
-from potfit.data.frames import Reading
+from potfit.data.reading.frames import Reading
+from potfit.support import limits
 
 _WALK = """
 import sys, lmdb

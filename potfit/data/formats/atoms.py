@@ -7,8 +7,8 @@ import numpy as np
 from ase import Atoms
 
 from potfit.data.dataset import Dataset
-from potfit.data.frames import Frame, Reading
-from potfit.data.keys import MARKER, PLAIN, unused_label_keys
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.keys import MARKER, PLAIN, unused_label_keys
 
 _PER_ATOM_RESULTS = ("forces", "energies", "stresses", "charges", "magmoms")
 

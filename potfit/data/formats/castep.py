@@ -14,7 +14,7 @@ from potfit.data.elements import is_symbol
 from potfit.data.formats.atoms import frame_from_atoms
 from potfit.data.formats.cursor import Cursor, EndOfFile, read_frames
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
 
 # Tag -> the number of its lines in a step that has it.
 _LINES = {"E": 1, "h": 3, "S": 3}

@@ -14,15 +14,15 @@ import numpy as np
 
 from potfit.data import units
 from potfit.data.elements import numbers_of_types
-from potfit.data.files import open_text
 from potfit.data.formats import cp2k_cells, cp2k_log, cp2k_steps
-from potfit.data.formats.cp2k_files import Folder, folder_of, log_header
+from potfit.data.formats.cp2k_files import RunFiles, folder_of, log_header
 from potfit.data.formats.cp2k_input import Input, unit_name
 from potfit.data.formats.extxyz import split_blocks
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import counted, spell_option
+from potfit.data.reading.frames import Frame, Reading
 from potfit.exceptions import PotfitError
+from potfit.support.files import open_text
+from potfit.support.wording import counted, spell_option
 
 _COMMENT = re.compile(r" *i = +(\d+),(?: *time = *(\S+),)? *E = *(\S+)")
 # Two or more atoms never fit into a cube of this edge, in Å; forces in atomic units do.
@@ -53,7 +53,7 @@ def read_cp2k(path: Path, reading: Reading) -> None:
 
 
 def _read_trajectory(
-    main: Path, folder: Folder, logs: list[Path], inputs: list[Input], reading: Reading
+    main: Path, folder: RunFiles, logs: list[Path], inputs: list[Input], reading: Reading
 ) -> None:
     role = folder.trajectories[main].role if main in folder.trajectories else None
     if role not in ("pos", None):
@@ -79,7 +79,7 @@ def _read_trajectory(
     cp2k_steps.add_labels(runs, matches, reading)
 
 
-def _refuse_other_vectors(main: Path, folder: Folder, reading: Reading) -> None:
+def _refuse_other_vectors(main: Path, folder: RunFiles, reading: Reading) -> None:
     """Raise if a file whose name says nothing may hold forces or velocities."""
     own = folder.trajectories.get(main)
     for other, found in folder.trajectories.items():
@@ -139,7 +139,7 @@ def _read_xyz(path: Path, reading: Reading) -> list[Frame]:
     return frames
 
 
-def _add_forces(main: Path, folder: Folder, inputs: list[Input], reading: Reading) -> None:
+def _add_forces(main: Path, folder: RunFiles, inputs: list[Input], reading: Reading) -> None:
     paths = folder.companions(main, "frc")
     doubtful = paths if len(paths) > 1 else [] if paths else folder.companions(main, None)
     if doubtful and reading.options.forces_key != "none":

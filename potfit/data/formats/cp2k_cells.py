@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from potfit.data.files import open_text
 from potfit.data.formats.cp2k_input import Box, Input
-from potfit.data.formats.cp2k_log import Run, Shape
+from potfit.data.formats.cp2k_log import LoggedRun, LoggedShape
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import spell_option
+from potfit.data.reading.frames import Frame, Reading
 from potfit.exceptions import PotfitError
+from potfit.support.files import open_text
+from potfit.support.wording import spell_option
 
 
 def find_box(inputs: list[Input], logged: Box | None) -> Box | None:
@@ -30,7 +30,7 @@ def find_box(inputs: list[Input], logged: Box | None) -> Box | None:
 
 
 def cells_of_steps(
-    reading: Reading, cell_file: Path | None, runs: list[Run], boxes: list[Box | None]
+    reading: Reading, cell_file: Path | None, runs: list[LoggedRun], boxes: list[Box | None]
 ) -> list[np.ndarray | None]:
     """For each frame of a trajectory its cell (3, 3) in Å, where that is not its box's."""
     printed = _read_cell_file(cell_file) if cell_file else {}
@@ -56,7 +56,9 @@ def cells_of_steps(
     return cells
 
 
-def _stretched(box: Box | None, shapes: list[Shape], frame: Frame, reading: Reading) -> np.ndarray:
+def _stretched(
+    box: Box | None, shapes: list[LoggedShape], frame: Frame, reading: Reading
+) -> np.ndarray:
     if box is None or box.cell is None or len({shape.edges.tobytes() for shape in shapes}) != 1:
         why = "neither NAME-1.cell nor the log gives it for this step"
     elif not shapes[0].keeps_angles:

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from potfit.data.files import COMPRESSIONS, read_head
 from potfit.data.formats.cp2k_input import Input, parse_input
+from potfit.support.files import COMPRESSIONS, read_head
 
 _START = re.compile(r"\s*(\d+) *\n *i = +(\d+),.* E = *(\S+)")
 _MIDDLE_NAME = re.compile(r"(.*)-(pos|frc|vel|shpos|shvel|shfrc|copos|covel|cofrc|fmlabels)-(.*)")
@@ -24,10 +24,10 @@ _WORDS = {
     "vel": "vel|velocity|velocities",
 }
 _SECTIONS = {"pos": "TRAJECTORY", "frc": "FORCES", "vel": "VELOCITIES"}
-_folders: contextvars.ContextVar[dict[tuple, "Folder"]] = contextvars.ContextVar("folders")
+_folders: contextvars.ContextVar[dict[tuple, "RunFiles"]] = contextvars.ContextVar("folders")
 
 
-class Trajectory(NamedTuple):
+class TrajectoryFile(NamedTuple):
     """What a file holds ("pos", "frc", ... or None), and its first atom count, step and energy."""
 
     role: str | None
@@ -58,13 +58,13 @@ def remembering_folders() -> Iterator[None]:
         _folders.reset(token)
 
 
-def folder_of(path: Path) -> "Folder":
+def folder_of(path: Path) -> "RunFiles":
     """The folder that a file lies in."""
     key = path.parent, path.parent.stat().st_mtime_ns
-    return _folders.get({}).setdefault(key, Folder(path.parent))
+    return _folders.get({}).setdefault(key, RunFiles(path.parent))
 
 
-class Folder:
+class RunFiles:
     """The CP2K files of a folder, looked at only when they are asked for."""
 
     def __init__(self, path: Path) -> None:
@@ -79,13 +79,13 @@ class Folder:
         )
 
     @functools.cached_property
-    def trajectories(self) -> dict[Path, Trajectory]:
+    def trajectories(self) -> dict[Path, TrajectoryFile]:
         found = {}
         for path in self.files:
             name, start = plain_name(path), _START.match(_head(path))
             # A file under CP2K's own name counts even if its start is damaged.
             if start or re.search(r"-(pos|frc)-1\.xyz$", name):
-                found[path] = Trajectory(self._role(name), start.groups() if start else (name,))
+                found[path] = TrajectoryFile(self._role(name), start.groups() if start else (name,))
         return found
 
     @functools.cached_property

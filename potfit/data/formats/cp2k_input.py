@@ -9,9 +9,9 @@ import numpy as np
 from ase.geometry import cellpar_to_cell
 
 from potfit.data import units
-from potfit.data.files import open_text
 from potfit.data.formats.numbers import parse_floats
 from potfit.exceptions import PotfitError
+from potfit.support.files import open_text
 
 _CHANGING_CELL = re.compile(
     r"ENSEMBLE (NP|MSST|HYDROSTATICSHOCK)|RUN_TYPE CELL_OPT|VARIABLE_VOLUME(?! \.?[FN])", re.I

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from potfit.data import units
-from potfit.data.files import open_text
 from potfit.data.formats.cp2k_input import Box, periodic_axes, unit_name
 from potfit.data.formats.numbers import parse_floats
 from potfit.exceptions import PotfitError
+from potfit.support.files import open_text
 
 _START = re.compile(r" CP2K\| version string")
 _BANNER = re.compile(r" DBCSR\| (?:CPU )?Multiplication driver|^.*PROGRAM STARTED AT", re.M)
@@ -58,7 +58,7 @@ class Step:
     is_cut: bool = False
 
 
-class Shape(NamedTuple):
+class LoggedShape(NamedTuple):
     """What MD prints of a step's cell: edges (3,) in Å, and whether its angles are the first."""
 
     energy: float
@@ -67,7 +67,7 @@ class Shape(NamedTuple):
 
 
 @dataclasses.dataclass
-class Run:
+class LoggedRun:
     """A run's steps, and the geometry that it started from, in Å."""
 
     steps: list[Step]
@@ -75,12 +75,12 @@ class Run:
     last_line: int
     energy_unit: str
     box: Box | None
-    shapes: list[Shape]
+    shapes: list[LoggedShape]
     symbols: list[str]
     positions: np.ndarray | None
 
 
-def parse_log(path: Path) -> list[Run]:
+def parse_log(path: Path) -> list[LoggedRun]:
     """The runs of a log."""
     log = _Log(path)
     starts = [match.start() for match in _START.finditer(log.text)][1:]
@@ -115,7 +115,7 @@ class _Log:
         self._counted = offset
         return self._breaks + 1
 
-    def run(self, start: int, stop: int) -> Run:
+    def run(self, start: int, stop: int) -> LoggedRun:
         text = self.text
         finished = text.find("PROGRAM ENDED", start, stop) >= 0
         if stop < len(text) and not finished:
@@ -138,7 +138,7 @@ class _Log:
         box, shapes = self._box(start, edges[1], stop), self._shapes(start, stop)
         symbols, positions = self._coordinates(start, edges[1]) if steps else ([], None)
         last_line = self.line(max(stop - 1, 0))
-        return Run(steps, finished, last_line, unit, box, shapes, symbols, positions)
+        return LoggedRun(steps, finished, last_line, unit, box, shapes, symbols, positions)
 
     def _numbers(self, match: re.Match[str], group: int, words: slice, count: int) -> np.ndarray:
         self.at = match.start(group)
@@ -214,8 +214,8 @@ class _Log:
         cell = np.array([vectors[axis] for axis in "abc"])
         return Box(cell, periodic_axes(periodic[1] if periodic else "XYZ"), varies)
 
-    def _shapes(self, start: int, stop: int) -> list[Shape]:
-        shapes: list[Shape] = []
+    def _shapes(self, start: int, stop: int) -> list[LoggedShape]:
+        shapes: list[LoggedShape] = []
         first_angles = None
         energies = list(_MD_ENERGY.finditer(self.text, start, stop))
         for energy, end in zip(energies, [*(e.start() for e in energies[1:]), stop], strict=False):
@@ -229,5 +229,5 @@ class _Log:
                 same = True not in found or (
                     first_angles is not None and np.abs(found[True] - first_angles).max() < 1e-4
                 )
-                shapes.append(Shape(value, edges, bool(same)))
+                shapes.append(LoggedShape(value, edges, bool(same)))
         return shapes

@@ -8,19 +8,19 @@ import numpy as np
 from potfit.data import units
 from potfit.data.elements import numbers_of_types
 from potfit.data.formats import cp2k_cells, cp2k_log
-from potfit.data.formats.cp2k_files import Folder, log_header, plain_name
+from potfit.data.formats.cp2k_files import RunFiles, log_header, plain_name
 from potfit.data.formats.cp2k_input import Input
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import counted, spell_option
+from potfit.data.reading.frames import Frame, Reading
+from potfit.support.wording import counted, spell_option
 
 # The XYZ files print energies to ten decimals. In Hartree.
 _SAME_ENERGY = 2e-9
 _UNCONVERGED = "SCF run NOT converged"
 
-Match = tuple[cp2k_log.Run, cp2k_log.Step] | None
+Match = tuple[cp2k_log.LoggedRun, cp2k_log.Step] | None
 
 
-def match_steps(runs: list[cp2k_log.Run], frames: list[Frame]) -> list[Match]:
+def match_steps(runs: list[cp2k_log.LoggedRun], frames: list[Frame]) -> list[Match]:
     """For each frame of a trajectory, the step that has its energy."""
     steps = sorted(((run, step) for run in runs for step in run.steps), key=lambda m: m[1].energy)
     energies = np.array([step.energy for _, step in steps])
@@ -37,7 +37,7 @@ def match_steps(runs: list[cp2k_log.Run], frames: list[Frame]) -> list[Match]:
     return matches
 
 
-def add_labels(runs: list[cp2k_log.Run], matches: list[Match], reading: Reading) -> None:
+def add_labels(runs: list[cp2k_log.LoggedRun], matches: list[Match], reading: Reading) -> None:
     """Give the frames of a trajectory what their steps hold, and leave out the unconverged."""
     logged = sum(len(run.steps) for run in runs)
     if not logged:
@@ -58,7 +58,7 @@ def add_labels(runs: list[cp2k_log.Run], matches: list[Match], reading: Reading)
     reading.leave_out_unconverged(unconverged, _UNCONVERGED)
 
 
-def read_log_alone(path: Path, folder: Folder, inputs: list[Input], reading: Reading) -> None:
+def read_log_alone(path: Path, folder: RunFiles, inputs: list[Input], reading: Reading) -> None:
     """Add the first step of each run, since a log gives no other positions."""
     runs, unconverged = cp2k_log.parse_log(path), []
     reading.defaults["energy_unit"] = runs[-1].energy_unit
@@ -93,7 +93,7 @@ def read_log_alone(path: Path, folder: Folder, inputs: list[Input], reading: Rea
 
 
 def _forces_beside(
-    log: Path, folder: Folder, inputs: list[Input], reading: Reading
+    log: Path, folder: RunFiles, inputs: list[Input], reading: Reading
 ) -> np.ndarray | None:
     """The forces of a single point that FORCE_EVAL/PRINT/FORCES has sent to a file of their own."""
     project = Path(log_header(log, "GLOBAL| Project name") or "").name

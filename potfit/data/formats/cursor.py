@@ -8,10 +8,10 @@ from typing import IO
 
 import numpy as np
 
-from potfit.data.files import mend_encoding, open_text
 from potfit.data.formats.damage import unreadable
 from potfit.data.formats.numbers import looks_cut, parse_floats
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
+from potfit.support.files import mend_encoding, open_text
 
 
 class EndOfFile(Exception):

@@ -3,9 +3,9 @@
 import io
 from typing import IO
 
-from potfit.data.frames import Reading
-from potfit.data.hints import spell_option
+from potfit.data.reading.frames import Reading
 from potfit.exceptions import PotfitError
+from potfit.support.wording import spell_option
 
 
 class CountedLines(io.TextIOWrapper):

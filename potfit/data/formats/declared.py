@@ -5,7 +5,7 @@ from typing import IO
 
 import numpy as np
 
-from potfit.limits import MOST_ARRAY_BYTES, MOST_COMPRESSION
+from potfit.support.limits import MOST_ARRAY_BYTES, MOST_COMPRESSION
 
 # An array this small, in bytes, may compress without bound.
 _SMALL = 1 << 20

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from potfit.data.elements import numbers_of_types
-from potfit.data.files import find_plain_or_compressed, open_text, uncompressed
 from potfit.data.formats.declared import read_npy
 from potfit.data.formats.numbers import looks_cut, parse_floats
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
+from potfit.support.files import find_plain_or_compressed, open_text, uncompressed
 
 _PER_ATOM = ("force", "aparam", "atom_ener", "atom_pref", "spin", "force_mag", "real_atom_types")
 

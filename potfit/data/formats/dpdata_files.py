@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from potfit.data.formats.arrays import add_arrays
-from potfit.data.frames import Reading
+from potfit.data.reading.frames import Reading
 
 
 def read_with_dpdata(path: Path, reading: Reading, name: str) -> None:

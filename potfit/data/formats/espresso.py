@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from ase.io import espresso
 
-from potfit.data.files import open_text
 from potfit.data.formats.numbers import parse_floats, split_columns
-from potfit.data.frames import Frame, Reading
-from potfit.data.jobs import FailedJob, charge_field
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.jobs import FailedJob, charge_field
+from potfit.support.files import open_text
 
 _START = "Program PWSCF"
 _THRESHOLD = re.compile(r" +(?:scf )?convergence threshold += *(\S+)")

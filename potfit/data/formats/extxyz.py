@@ -14,17 +14,17 @@ import numpy as np
 
 from potfit.data import units
 from potfit.data.elements import is_symbol, numbers_of_types
-from potfit.data.files import mend_encoding, open_text
 from potfit.data.formats.extxyz_comment import parse_value, split_pairs
 from potfit.data.formats.ipi_comment import take_ipi_comment
 from potfit.data.formats.numbers import looks_cut, parse_float
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import advise_on_number, spell_option
-from potfit.data.keys import classify, unused_label_keys
-from potfit.data.labels import as_numbers
 from potfit.data.options import TRUTH_VALUES, parse_pbc
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.keys import classify, unused_label_keys
+from potfit.data.reading.labels import as_numbers
 from potfit.exceptions import PotfitError
-from potfit.limits import LONGEST_WORD, MOST_COLUMNS
+from potfit.support.files import mend_encoding, open_text
+from potfit.support.limits import LONGEST_WORD, MOST_COLUMNS
+from potfit.support.wording import advise_on_number, spell_option
 
 _PLAIN_PROPERTIES = "species:S:1:pos:R:3"
 _LINES_AT_ONCE = 20_000

@@ -9,7 +9,7 @@ from potfit.data.dataset import Dataset
 from potfit.data.elements import chemical_symbols
 from potfit.data.formats.atoms import fields_of_frame, labels_of_frame, needs_marker
 from potfit.data.formats.extxyz_comment import format_pair, format_words
-from potfit.data.keys import MARKER, PLAIN
+from potfit.data.reading.keys import MARKER, PLAIN
 from potfit.exceptions import PotfitError
 
 _KINDS = {"f": "R", "i": "I", "u": "I", "b": "L", "U": "S", "O": "S"}

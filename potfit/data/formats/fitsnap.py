@@ -9,8 +9,8 @@ import numpy as np
 
 from potfit.data import units
 from potfit.data.elements import numbers_of_types
-from potfit.data.files import mend_encoding, open_text
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
+from potfit.support.files import mend_encoding, open_text
 
 # Entry -> the option that it sets, and FitSNAP's default.
 _STYLES = {

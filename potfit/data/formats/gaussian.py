@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from ase.io.gaussian import read_gaussian_out
 
-from potfit.data.files import open_text
 from potfit.data.formats.atoms import frame_from_atoms
 from potfit.data.formats.damage import CountedLines, unreadable
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import spell_option
+from potfit.data.reading.frames import Frame, Reading
+from potfit.support.files import open_text
+from potfit.support.wording import spell_option
 
 _ORIENTATION = re.compile(r" +(Input|Z-Matrix|Standard) orientation:")
 _ENERGY = re.compile(r"^ +(?:SCF Done:|Energy=|Recovered energy=)", re.M)

@@ -13,8 +13,8 @@ import numpy as np
 from potfit.data.elements import numbers_of_types
 from potfit.data.formats import hdf5
 from potfit.data.formats.hdf5 import as_text, load, members, subgroup
-from potfit.data.frames import Frame, Reading
-from potfit.data.keys import unused_label_keys
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.keys import unused_label_keys
 
 
 class _Series:

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from potfit.data.formats.declared import check_declared
-from potfit.data.frames import Reading
+from potfit.data.reading.frames import Reading
 
 STORE_FORMAT = "potfit-dataset"
 # Format -> the member that each of its groups with frames has.

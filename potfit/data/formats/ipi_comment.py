@@ -8,8 +8,8 @@ import re
 import numpy as np
 
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import spell_option
+from potfit.data.reading.frames import Frame, Reading
+from potfit.support.wording import spell_option
 
 _CELL = re.compile(r"CELL[(\[{](abcABC|H|GENH)[)\]}]:")
 _UNIT = re.compile(r"\b(\w+)\{(\w*)\}")

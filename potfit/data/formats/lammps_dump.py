@@ -7,7 +7,7 @@ import numpy as np
 from potfit.data.elements import numbers_of_types
 from potfit.data.formats.cursor import Cursor, parse_count, read_frames, take_vectors
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
 
 _UNIT_STYLES = {
     "metal": {"energy_unit": "eV"},

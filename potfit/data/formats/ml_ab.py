@@ -11,7 +11,7 @@ from potfit.data.elements import numbers_of_types
 from potfit.data.formats.cursor import Cursor, EndOfFile, parse_count, read_frames
 from potfit.data.formats.numbers import looks_cut, parse_floats
 from potfit.data.formats.outcar import STRESS_CONVENTIONS
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
 
 _RULES = ("*****", "=====", "-----")
 

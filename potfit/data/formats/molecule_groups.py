@@ -12,7 +12,7 @@ import numpy as np
 
 from potfit.data.formats import hdf5
 from potfit.data.formats.arrays import add_arrays
-from potfit.data.frames import Reading
+from potfit.data.reading.frames import Reading
 
 # The name of the positions -> the units of energy and length.
 _UNITS = {

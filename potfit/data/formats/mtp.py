@@ -13,8 +13,8 @@ from potfit.data.elements import numbers_of_types
 from potfit.data.formats.cursor import Cursor, parse_count, read_frames, take_vectors
 from potfit.data.formats.extxyz_comment import parse_value
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
 from potfit.data.options import parse_stress_order
+from potfit.data.reading.frames import Frame, Reading
 
 
 def read_mtp(path: Path, reading: Reading) -> None:

@@ -13,9 +13,9 @@ from potfit.data.bonds import SHORTEST_TYPICAL_BOND, typical_bond_ratio
 from potfit.data.elements import numbers_of_types
 from potfit.data.formats.cursor import Cursor, read_frames
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import spell_option
+from potfit.data.reading.frames import Frame, Reading
 from potfit.exceptions import PotfitError
+from potfit.support.wording import spell_option
 
 
 def read_n2p2(path: Path, reading: Reading) -> None:

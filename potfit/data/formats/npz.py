@@ -8,8 +8,8 @@ import numpy as np
 
 from potfit.data.formats.arrays import add_arrays
 from potfit.data.formats.declared import read_npy
-from potfit.data.frames import Reading
-from potfit.data.keys import PLAIN
+from potfit.data.reading.frames import Reading
+from potfit.data.reading.keys import PLAIN
 
 
 def read_npz(path: Path, reading: Reading) -> None:

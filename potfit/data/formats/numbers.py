@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from potfit.data.hints import advise_on_number
+from potfit.support.wording import advise_on_number
 
 _FORTRAN = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[dD]([+-]?\d+)|(?<=\d)([+-]\d{3}))")
 

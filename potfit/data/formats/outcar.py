@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from potfit.data.elements import numbers_of_types
-from potfit.data.files import open_text
 from potfit.data.formats.cursor import parse_count
 from potfit.data.formats.numbers import parse_floats, split_columns
-from potfit.data.frames import Frame, Reading
-from potfit.data.hints import counted
-from potfit.data.jobs import charge_field
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.jobs import charge_field
+from potfit.support.files import open_text
+from potfit.support.wording import counted
 
 STRESS_CONVENTIONS = {
     "stress_unit": "kbar",

@@ -13,7 +13,7 @@ import numpy as np
 from potfit.data.elements import numbers_of_types
 from potfit.data.formats.cursor import Cursor, parse_count, read_frames
 from potfit.data.formats.numbers import parse_floats
-from potfit.data.frames import Frame, Reading
+from potfit.data.reading.frames import Frame, Reading
 
 _BOX = ("#B_O", "#B_A", "#B_B", "#B_C")
 _SIZES = {"#X": 3, "#Y": 3, "#Z": 3, "#E": 1, "#W": 1, "#S": 6} | dict.fromkeys(_BOX, 3)

@@ -7,16 +7,16 @@ import re
 import tempfile
 from pathlib import Path
 
-from potfit.data.assembly import assemble
 from potfit.data.dataset import Dataset
-from potfit.data.files import find_plain_or_compressed, read_head, salvage, uncompressed
 from potfit.data.formats.damage import unreadable
-from potfit.data.frames import CutOff, Reading
-from potfit.data.hints import spell_option, suggest
-from potfit.data.jobs import JOB_FORMATS, FailedJob
 from potfit.data.options import ReadOptions
-from potfit.data.provenance import note_input, noting_inputs
+from potfit.data.reading.assembly import assemble
+from potfit.data.reading.frames import CutOff, Reading
+from potfit.data.reading.jobs import JOB_FORMATS, FailedJob
 from potfit.exceptions import PotfitError
+from potfit.support.destinations import note_input, noting_inputs
+from potfit.support.files import find_plain_or_compressed, read_head, salvage, uncompressed
+from potfit.support.wording import spell_option, suggest
 
 # Format -> its module and function, which are imported only when a file needs them.
 _READERS = {

@@ -10,14 +10,14 @@ from typing import Any
 import h5py
 import numpy as np
 
-from potfit.data.assembly import assemble, check_dataset
 from potfit.data.dataset import ATOM_ARRAYS, FRAME_ARRAYS, Dataset, Source
 from potfit.data.formats import field_json
 from potfit.data.formats.atoms import fields_of_frame, labels_of_frame
 from potfit.data.formats.hdf5 import STORE_FORMAT, load, reading_hdf5
-from potfit.data.frames import Frame, Reading
-from potfit.data.keys import MARKER, PLAIN
 from potfit.data.options import ReadOptions
+from potfit.data.reading.assembly import assemble, check_dataset
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.keys import MARKER, PLAIN
 
 VERSION = 1
 _CHUNK_BYTES = 1 << 16

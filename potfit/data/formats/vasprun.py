@@ -11,13 +11,14 @@ from xml.parsers import expat
 
 import numpy as np
 
-from potfit.data import lattice, units
+from potfit.data import units
 from potfit.data.elements import numbers_of_types
-from potfit.data.files import mend_encoding, open_text
 from potfit.data.formats import outcar
 from potfit.data.formats.numbers import parse_floats, split_columns
-from potfit.data.frames import Frame, Reading
-from potfit.data.jobs import charge_field
+from potfit.data.reading.frames import Frame, Reading
+from potfit.data.reading.jobs import charge_field
+from potfit.neighbors import lattice
+from potfit.support.files import mend_encoding, open_text
 
 _ENDED_EARLY = {
     expat.errors.codes[message]

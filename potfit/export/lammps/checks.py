@@ -11,7 +11,7 @@ from ase.data import atomic_masses
 
 from potfit.exceptions import PotfitError
 from potfit.export.lammps import molecules
-from potfit.models.topology import Topology, mass_of, name_of
+from potfit.models.beads.topology import Topology, mass_of, name_of
 
 # The variables that hold the mass of each type, and 1 eV in the run's unit of energy.
 MASS, ELECTRONVOLT = "potfit_mass_{}", "potfit_ev"

@@ -13,7 +13,7 @@ from ase.data import chemical_symbols
 from potfit.export.folder import POTENTIAL, potential_bytes
 from potfit.export.lammps.route import Route, Style
 from potfit.models import Equivariant, Model, Sum
-from potfit.models.beads import BeadModel
+from potfit.models.beads.model import BeadModel
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential
 

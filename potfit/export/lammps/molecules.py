@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from potfit.models.topology import KINDS, Topology, partners_within, term_types
+from potfit.models.beads.topology import KINDS, Topology, partners_within, term_types
 
 
 def atom_style(beads: Topology | None) -> str:

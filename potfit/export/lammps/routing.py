@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from potfit.exceptions import PotfitError
-from potfit.export.lammps.bonded import bonded_route
 from potfit.export.lammps.mliap import mliap_route
-from potfit.export.lammps.native import is_native, native_route
+from potfit.export.lammps.native import bonded_route, is_native, native_route
 from potfit.export.lammps.route import Route, Style
 from potfit.models import Sum
-from potfit.models.beads import BeadModel, is_only_pairs
-from potfit.models.bonded import Bonded
+from potfit.models.beads.bonded import Bonded
+from potfit.models.beads.model import BeadModel, is_only_pairs
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
 

@@ -13,11 +13,10 @@ from ase import Atoms
 from ase.data import atomic_numbers
 
 from potfit.exceptions import PotfitError
-from potfit.export.folder import RECORD, read_record
-from potfit.export.lammps.inputs import data_text
+from potfit.export.folder import RECORD, Results, read_record
 from potfit.export.lammps.molecules import atom_style
-from potfit.export.results import Results
-from potfit.models.topology import Topology
+from potfit.export.lammps.writing import data_text
+from potfit.models.beads.topology import Topology
 
 INSTALL = "micromamba create -p DIR -c conda-forge 'lammps=2025.07.22=cpu_py311*'"
 # LAMMPS's own constant, in bar for 1 eV/Å³.

@@ -13,26 +13,26 @@ import jax.numpy as jnp
 import numpy as np
 from ase.data import chemical_symbols
 
-from potfit.calculator import Calculator
 from potfit.exceptions import PotfitError
 from potfit.export.lammps.bridge import PROTOCOL, receive, send
 from potfit.export.lammps.mliap import layers_of
 from potfit.graph import Graph
 from potfit.graph.edges import Edges
 from potfit.graph.table import Placement, tabulate
+from potfit.inference.calculator import Calculator
 from potfit.potential import Potential, load
 from potfit.runtime import QuickJit, precision, prepare_runtime
 
 
 class RankEnergy:
-    """The energies of the first atoms of a graph, and the slopes of their sum by all its edges."""
+    """The energies of a graph's first atoms, and the gradient of their sum by all its edges."""
 
     def __init__(self, potential: Potential) -> None:
         prepare_runtime()
         self._potential = potential
         self._shape_for = Calculator(potential)._shape_for
         self._references = np.array(list(potential.reference_energies.values()))
-        self._slopes = QuickJit(jax.grad(self._energy, has_aux=True))
+        self._gradients = QuickJit(jax.grad(self._energy, has_aux=True))
         with precision(potential.dtype):
             self._params = jax.device_put(potential.params)
 
@@ -48,7 +48,7 @@ class RankEnergy:
         neighbors: np.ndarray,
         vectors: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Energies (owned,) in eV and slopes (edges, 3) in eV/Å, for what `needed_graph` gives."""
+        """Energies (owned,) in eV and gradients (edges, 3) in eV/Å, for a `needed_graph`."""
         cutoff, dtype = self._potential.cutoff, self._potential.dtype
         edges = Edges(cutoff, np.array([len(species)]), counts, neighbors, vectors.astype(dtype))
         shape = self._shape_for(edges)
@@ -56,19 +56,19 @@ class RankEnergy:
             lambda array: array[0], tabulate(edges, species, Placement(edges, [[0]], shape))
         )
         with precision(dtype):
-            table, padded = self._slopes(graph.vectors, self._params, graph, owned)
+            table, padded = self._gradients(graph.vectors, self._params, graph, owned)
         energies = np.asarray(padded)[:owned] + self._references[species[:owned]]
 
         # The table has each atom's first edges, and then those that went on in extra rows.
         extra = np.arange(len(neighbors)) - np.repeat(edges.first_edges, counts) >= shape.width
         places = np.empty(len(neighbors), np.int64)
         places[np.argsort(extra, kind="stable")] = np.flatnonzero(graph.edge_mask)
-        slopes = np.asarray(table).reshape(-1, 3).take(places, axis=0).astype(np.float64)
-        if not (np.isfinite(energies).all() and np.isfinite(slopes).all()):
+        gradients = np.asarray(table).reshape(-1, 3).take(places, axis=0).astype(np.float64)
+        if not (np.isfinite(energies).all() and np.isfinite(gradients).all()):
             raise PotfitError(
                 "an energy or force is not finite. Check the structure for atoms that coincide."
             )
-        return energies, slopes
+        return energies, gradients
 
 
 def serve(path: str, stream: Any) -> None:

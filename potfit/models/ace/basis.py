@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potfit.models import sphere
 from potfit.models.ace import radial
-from potfit.models.polynomials import Polynomials, Terms
+from potfit.models.basis import sphere
+from potfit.models.basis.linear import Polynomials, Terms
 
 # A function's level is the sum over its factors of these weights. The lowest levels are taken.
 _RADIAL_LEVEL, _ANGULAR_LEVEL, _FACTOR_LEVEL = 3, 2, 6

@@ -9,15 +9,14 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.limits import MOST_BASIS_FUNCTIONS
-from potfit.models import sphere
 from potfit.models.ace import radial
 from potfit.models.ace.basis import Basis, build_basis
-from potfit.models.chunks import in_chunks, rows_within
-from potfit.models.lengths import Lengths, settle_lengths
-from potfit.models.linear import Linear
-from potfit.models.matmul import matmul
-from potfit.models.polynomials import Polynomials
+from potfit.models.basis import sphere
+from potfit.models.basis.chunks import in_chunks, rows_within
+from potfit.models.basis.lengths import Lengths, settle_lengths
+from potfit.models.basis.linear import Linear, Polynomials
+from potfit.models.basis.matmul import matmul
+from potfit.support.limits import MOST_BASIS_FUNCTIONS
 
 _EDGES_AT_ONCE = 16_384
 _ATOMS_AT_ONCE = 128

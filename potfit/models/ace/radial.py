@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from potfit.models.lengths import Lengths
+from potfit.models.basis.lengths import Lengths
 
 WAVES = 40
 COUNT = 16

@@ -1,6 +1,7 @@
 """The design matrix: what each weight of a linear model adds to each label."""
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from potfit.graph.batch import Loader
+from potfit.models.basis.linear import Polynomials
 from potfit.runtime import QuickJit, precision
-from potfit.train.linear.slopes import Slopes
 
 _EDGES_AT_ONCE = 512
 # More centers make larger matrix products, in which more entries are zero.
@@ -35,7 +36,7 @@ class Design:
     def __init__(self, model: Any) -> None:
         self._elements, polynomials = len(model.elements), model.polynomials
         self._functions, self._width = polynomials.size, polynomials.blocks[-1]
-        self._slopes = Slopes(polynomials, self._elements)
+        self._basis_gradients = BasisGradients(polynomials, self._elements)
 
         def with_gradients(own: Any, other: Any, vectors: Any) -> tuple[jax.Array, jax.Array]:
             values, along = jax.linearize(lambda v: model.edge_functions(own, other, v), vectors)
@@ -83,7 +84,7 @@ class Design:
             (self._elements * count, len(edges)),
         )
         sums = (summing @ values).reshape(self._elements, count, -1).transpose(0, 2, 1)
-        functions, slopes = self._slopes(sums.reshape(-1, count))
+        functions, by_sum = self._basis_gradients(sums.reshape(-1, count))
         result[:, :frames] += functions @ (frame_of_atom[atoms, None] == np.arange(frames))
 
         labels, axes, factors = _label_entries(pairs, frames, len(species))
@@ -99,9 +100,9 @@ class Design:
             # (functions of an edge, centers × labels): each label's derivative by each sum.
             by_sums = np.ascontiguousarray((to_labels @ gradients.reshape(-1, self._width)).T)
             part = np.zeros((self._functions, len(touched)))
-            for block in self._slopes.blocks:
+            for block in self._basis_gradients.blocks:
                 if block.species == other:
-                    left = slopes[block.entries].reshape(len(block.functions), -1)
+                    left = by_sum[block.entries].reshape(len(block.functions), -1)
                     right = by_sums[block.edge_functions].reshape(-1, len(touched))
                     part[block.functions] += left @ right
             result[:, touched] += part
@@ -129,9 +130,9 @@ def design_for(model: Any) -> Design:
 def _label_entries(
     pairs: _Pairs, frames: int, atoms: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """How the slope along each edge enters 6 forces and 9 entries of the derivative by strain.
+    """How the gradient along each edge enters 6 forces and 9 entries of the derivative by strain.
 
-    Returns the labels (edges, 15), the slope's axis (15,) and the factors (edges, 15).
+    Returns the labels (edges, 15), the gradient's axis (15,) and the factors (edges, 15).
     """
     axes, ones = np.arange(3), np.ones((len(pairs.centers), 3))
     labels = [
@@ -141,3 +142,75 @@ def _label_entries(
     ]
     factors = [ones, -ones, (pairs.vectors[:, :, None] * _VOIGT_SHARES).reshape(-1, 9)]
     return np.concatenate(labels, axis=1), np.tile(axes, 5), np.concatenate(factors, axis=1)
+
+
+class GradientBlock(NamedTuple):
+    """The gradients of some basis functions by a run of sums over the neighbors of one element.
+
+    Attributes:
+        species: That of the neighbors.
+        edge_functions: The run, among the functions of an edge.
+        functions: The basis functions that depend on it.
+        entries: Where its (functions, run) gradients lie among all gradients.
+    """
+
+    species: int
+    edge_functions: slice
+    functions: np.ndarray
+    entries: slice
+
+
+class BasisGradients:
+    """A basis function depends on a few blocks only, so most gradients are never formed."""
+
+    def __init__(self, polynomials: Polynomials, elements: int) -> None:
+        bounds = np.array(polynomials.blocks)
+        count, size = elements * bounds[-1], polynomials.size
+        highest = max(terms.factors.shape[1] for terms in polynomials.terms)
+        orders, parts = np.zeros(size), []
+        for functions, coefficients, factors in polynomials.terms:
+            orders[functions] = factors.shape[1]
+            # The index past the last sum stands for a factor of 1.
+            padded = np.pad(
+                factors,
+                [(0, 0), (0, highest + 1 - factors.shape[1])],
+                "constant",
+                constant_values=count,
+            )
+            for axis, by in enumerate(factors.T):
+                parts.append((functions, coefficients, by, np.delete(padded, axis, axis=1)))
+        functions, coefficients, by, rest = map(np.concatenate, zip(*parts, strict=True))
+        rest = rest[:, : max(highest - 1, 1)]
+        keys = np.ravel_multi_index(tuple(rest.T), (count + 1,) * rest.shape[1])
+        _, firsts, products = np.unique(keys, return_index=True, return_inverse=True)
+        self._products = rest[firsts].T
+
+        self.blocks: list[GradientBlock] = []
+        entries, total = np.zeros(len(by), int), 0
+        for species in range(elements):
+            for start, stop in itertools.pairwise(bounds):
+                within = by - species * bounds[-1] - start
+                own = (within >= 0) & (within < stop - start)
+                used, places = np.unique(functions[own], return_inverse=True)
+                entries[own] = total + places * (stop - start) + within[own]
+                run = slice(total, total + len(used) * (stop - start))
+                total = run.stop
+                if len(used):
+                    self.blocks.append(GradientBlock(species, slice(start, stop), used, run))
+        self._matrix = sparse.csr_array((coefficients, (entries, products)), (total, len(firsts)))
+        # A function of one order is the sum of its gradients times the sums, over that order.
+        _, firsts = np.unique(entries, return_index=True)
+        self._to_values = sparse.csr_array(
+            (1 / orders[functions[firsts]], (functions[firsts], entries[firsts])), (size, total)
+        )
+        self._by = np.zeros(total, int)
+        self._by[entries] = by
+
+    def __call__(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(sums, atoms) -> the basis functions (functions, atoms) and gradients (entries, atoms)."""
+        padded = np.concatenate([sums, np.ones_like(sums[:1])])
+        products = padded[self._products[0]]
+        for column in self._products[1:]:
+            products *= padded[column]
+        gradients = self._matrix @ products
+        return self._to_values @ (gradients * sums[self._by]), gradients

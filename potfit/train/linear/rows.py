@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from potfit.analysis.predictors import BatchPredictor
+from potfit.evaluation.predictors import BatchPredictor
 from potfit.graph.batch import Loader
 from potfit.models import Model, Sum
-from potfit.models.linear import Linear
+from potfit.models.basis.linear import Linear
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
 from potfit.train.linear.design import design_for

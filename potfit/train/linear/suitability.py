@@ -5,13 +5,13 @@ import math
 from potfit.data import Dataset
 from potfit.exceptions import PotfitError
 from potfit.models import ZBL, Model, Sum
-from potfit.models.linear import Linear
-from potfit.train.constraints import REFERENCES
-from potfit.train.extensions import Extensions
-from potfit.train.memory import host_memory
-from potfit.train.quantities import size
-from potfit.train.sections import Curve
-from potfit.train.settings import LEAST_SQUARES, Settings
+from potfit.models.basis.linear import Linear
+from potfit.support.quantities import size
+from potfit.train.gradient.constraints import REFERENCES
+from potfit.train.gradient.memory import host_memory
+from potfit.train.settings.groups import LEAST_SQUARES, Settings
+from potfit.train.settings.hooks import Hooks
+from potfit.train.settings.schema import Curve
 
 _FOR_STEPS = (
     "learning_rate", "optimizer_options", "schedule", "warmup_steps", "plateau", "weight_decay",
@@ -26,9 +26,9 @@ _OBJECTS_FOR_STEPS = (
 _SQUARES_HELD, _ROWS_HELD = 7, 5
 
 
-def is_solved_directly(settings: Settings, extensions: Extensions) -> bool:
+def is_solved_directly(settings: Settings, hooks: Hooks) -> bool:
     """True for a linear model, unless an optimizer is named."""
-    model = extensions.model if extensions.start_from is None else extensions.start_from.model
+    model = hooks.model if hooks.start_from is None else hooks.start_from.model
     linear = settings.model in ("ace", "pair") and settings.pair_form in (None, "spline")
     linear = linear if model is None else _is_linear(model)
     named = "optimizer" in settings.model_fields_set
@@ -40,10 +40,10 @@ def is_solved_directly(settings: Settings, extensions: Extensions) -> bool:
     return linear and (not named or settings.optimizer == LEAST_SQUARES)
 
 
-def refuse_step_settings(settings: Settings, extensions: Extensions) -> None:
+def refuse_step_settings(settings: Settings, hooks: Hooks) -> None:
     """Raise for what would be ignored without a word."""
     found = [name for name in _FOR_STEPS if getattr(settings, name)]
-    found += [name for name in _OBJECTS_FOR_STEPS if getattr(extensions, name)]
+    found += [name for name in _OBJECTS_FOR_STEPS if getattr(hooks, name)]
     found += ["frozen"] * bool(set(settings.frozen) - {REFERENCES})
     found += ["an ensemble"] * (settings.ensemble not in (None, 1))
     for name, term in settings.loss.items():

@@ -1,0 +1,1 @@
+"""What short dynamics and relaxations are run with."""

@@ -1,0 +1,58 @@
+"""Which atoms hang together, by their distances against covalent radii."""
+
+import numpy as np
+from ase import Atoms
+from ase.data import atomic_numbers, covalent_radii
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from potfit.graph.edges import frame_edges
+from potfit.uncertainty.distances import edge_ends
+
+# A bond is made within the first multiple of the sum of radii, and lost beyond the second.
+_BONDED, _BROKEN = 1.25, 1.8
+# The bonds of metals and ions come and go in any liquid.
+_COVALENT = [atomic_numbers[symbol] for symbol in "H B C N O F Si P S Cl As Se Br I".split()]  # noqa: SIM905
+
+
+def molecules(atoms: Atoms, stretch: float = 1.35) -> np.ndarray:
+    """(atoms,) a label for each atom's molecule. A proton may move within its molecule.
+
+    Two atoms are bonded within `stretch` times the sum of their covalent radii.
+    """
+    radii = covalent_radii[atoms.numbers]
+    reach = 2 * stretch * radii.max()
+    edges = frame_edges(atoms.positions, atoms.cell.array, atoms.pbc, reach, np.float64)
+    first, second, distances = edge_ends(edges)
+    bonded = distances < stretch * (radii[first] + radii[second])
+    links = coo_array((np.ones(bonded.sum()), (first[bonded], second[bonded])), (len(atoms),) * 2)
+    return connected_components(links, directed=False)[1]
+
+
+class BondWatch:
+    """Tells when a molecule of nonmetals that a structure had at first has come apart.
+
+    A hydrogen atom may move to another molecule, as in an acid, but may not be left on its own.
+    """
+
+    def __init__(self, atoms: Atoms) -> None:
+        self._covalent = np.flatnonzero(np.isin(atoms.numbers, _COVALENT))
+        if len(self._covalent):
+            self._start = molecules(atoms[self._covalent], _BONDED)
+
+    def strayed(self, atoms: Atoms) -> int | None:
+        """An atom that has left its molecule, or None."""
+        if not len(self._covalent):
+            return None
+        labels = molecules(atoms, _BROKEN)
+        now, start = labels[self._covalent], self._start
+        sizes = np.bincount(labels)[now]
+        hydrogen = atoms.numbers[self._covalent] == 1
+        strayed = hydrogen & (sizes == 1) & (np.bincount(start)[start] > 1)
+        # The heavy atoms of a molecule must be with the one that is in the largest piece.
+        by_size = np.flatnonzero(~hydrogen)[np.argsort(-sizes[~hydrogen], kind="stable")]
+        owners, firsts = np.unique(start[by_size], return_index=True)
+        homes = np.full(len(start), -1)
+        homes[owners] = now[by_size[firsts]]
+        strayed |= ~hydrogen & (now != homes[start])
+        return int(self._covalent[strayed.argmax()]) if strayed.any() else None

@@ -1,0 +1,1 @@
+"""Errors on labelled frames, and their breakdowns."""

@@ -1,0 +1,105 @@
+"""`compare`: several potentials or calculators on the same frames."""
+
+import collections
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from potfit.data import read
+from potfit.data.display import escape, printable
+from potfit.evaluation.breakdown import breakdown_columns
+from potfit.evaluation.errors import UNITS, require_labels
+from potfit.evaluation.predictors import predictor_for
+from potfit.evaluation.results import Evaluation, evaluation_of
+from potfit.exceptions import PotfitError
+from potfit.potential import Potential
+from potfit.support.tables import Column, Table
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Comparison(Mapping[str, Evaluation]):
+    """The `Evaluation` of each potential, by its name. It prints and displays as one table."""
+
+    def __init__(self, evaluations: Mapping[str, Evaluation]) -> None:
+        self._evaluations = dict(evaluations)
+
+    def __getitem__(self, name: str) -> Evaluation:
+        return self._evaluations[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._evaluations)
+
+    def __len__(self) -> int:
+        return len(self._evaluations)
+
+    def by(self, key: str, target: str | None = None) -> Table:
+        """As `Evaluation.by`, with the potentials under each other in each group."""
+        having = {name: one for name, one in self.items() if target is None or target in one}
+        groups: dict[tuple[str, Any], list[dict[str, Any]]] = {}
+        for name, evaluation in (having or self).items():
+            for row in evaluation.by(key, target):
+                own = groups.setdefault((row["target"], row.get("group")), [])
+                own.append({"potential": name} | row)
+        order = sorted(groups, key=lambda group: list(UNITS).index(group[0]))
+        columns = breakdown_columns(key)
+        first = {name: columns[name] for name in ("target", "group")}
+        first["potential"] = Column("potential", str, True)
+        return Table((row for group in order for row in groups[group]), first | columns)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each target and potential, in eV and Å."""
+        return self.by("target").to_pandas()
+
+    def _notes(self) -> list[str]:
+        return [printable(f"{name}: {note}") for name, one in self.items() for note in one.notes]
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.by("target")), *self._notes()])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        return self.by("target")._repr_html_() + notes
+
+
+def compare(
+    potentials: Mapping[str, Any] | Iterable[Any], data: Any, *, align_energies: bool = False
+) -> Comparison:
+    """Evaluate several potentials, paths or ASE calculators on one set.
+
+    Args:
+        potentials: A list, or a mapping from the names that the tables should show.
+        data: A data set, or anything that `potfit.read` takes.
+        align_energies: As for `evaluate`, and for each potential on its own.
+    """
+    if isinstance(potentials, str) or not isinstance(potentials, Iterable):
+        raise PotfitError("compare takes a list or a dictionary of potentials, and then the data.")
+    named = dict(potentials) if isinstance(potentials, Mapping) else _named(list(potentials))
+    if not named:
+        raise PotfitError("There is nothing to compare: the list of potentials is empty.")
+    predictors = {str(name): predictor_for(source) for name, source in named.items()}
+    data = read(data)
+    require_labels(data, "compare with")
+    evaluations = {}
+    for name, predict in predictors.items():
+        try:
+            evaluations[name] = evaluation_of(predict(data), predict.potential, align_energies)
+        except PotfitError as error:
+            raise PotfitError(f"{name}: {error}") from error
+    return Comparison(evaluations)
+
+
+def _named(sources: list[Any]) -> dict[str, Any]:
+    """By path or by kind. Names that occur twice get their position in the list."""
+    names = [
+        os.fspath(source)
+        if isinstance(source, str | os.PathLike)
+        else ("potential" if isinstance(source, Potential) else type(source).__name__)
+        for source in sources
+    ]
+    counts = collections.Counter(names)
+    return {
+        f"{name} {index}" if counts[name] > 1 else name: source
+        for index, (name, source) in enumerate(zip(names, sources, strict=True))
+    }

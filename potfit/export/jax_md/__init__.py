@@ -1,0 +1,1 @@
+"""Running potentials in jax-md."""

@@ -1,0 +1,1 @@
+"""Running a potential: derivatives, the uncertainty, the evaluator and the ASE calculator."""

@@ -1,0 +1,210 @@
+"""`Estimator`: from features or an ensemble's spread to eV/Å, and its arrays in a potential."""
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from potfit.data.elements import chemical_symbols
+from potfit.exceptions import PotfitError
+from potfit.graph.edges import Edges
+from potfit.inference.scale import Scale
+from potfit.inference.whitening import Whitening
+from potfit.models.basis.bonding import CLOSEST_SHARE, coordinations
+from potfit.models.ensemble import Ensemble
+from potfit.models.equivariant.network import Equivariant
+from potfit.models.growth import network_of
+from potfit.models.sum import has_features
+from potfit.potential import Potential
+from potfit.support.wording import counted
+
+GROUP = "uncertainty"
+# What the arrays mean. Those of another version count as absent, and can be made again.
+_VERSION = 1
+# Where no limit is stored, it is that of this score: a distance from training, or a spread in eV/Å.
+_FAR_DISTANCE, _LARGE_SPREAD = 12.5, 0.3
+# Where a network gives way to plain bonds, its features and its members all agree, although none of
+# them knows. An atom reaches the limit once it lacks this share of the least coordination.
+_LONELY_SHARE = 0.25
+
+
+class Readings(NamedTuple):
+    """What the model gave for some frames.
+
+    Attributes:
+        edges: Their neighbor lists.
+        species: (atoms,).
+        forces: (members, atoms, 3) eV/Å. A single model is its only member.
+        features: (atoms, features).
+    """
+
+    edges: Edges
+    species: np.ndarray
+    forces: np.ndarray
+    features: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimator:
+    """Attributes:
+    whitenings: For each element, or None if training had no atom of it.
+    scale: From scores to eV/Å.
+    frames: How many frames the scale was fitted to.
+    held_out: Whether those were validation frames, and not training frames.
+    limit: eV/Å. An atom with more has left the conditions of training.
+    network: The potential's, if it has one.
+    """
+
+    whitenings: Sequence[Whitening | None]
+    scale: Scale
+    frames: int = 0
+    held_out: bool = True
+    limit: float = math.inf
+    network: Equivariant | None = None
+
+    def __call__(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
+        """(atoms,) eV/Å. Infinite for an element that the training frames lacked."""
+        uncertainty = self.scale(self.scores(readings, coordinates), readings.species)
+        if self.network is None or not self.network.least_coordination or math.isinf(self.limit):
+            return uncertainty
+        lonely = _loneliness(self.network, readings) * (self.limit / _LONELY_SHARE)
+        return np.maximum(uncertainty, lonely.astype(uncertainty.dtype))
+
+    def coordinates(self, readings: Readings) -> np.ndarray:
+        """(atoms, directions) the whitened features."""
+        width = next(own.matrix.shape[1] for own in self.whitenings if own is not None)
+        coordinates = np.zeros((len(readings.species), width), np.float32)
+        for species in np.unique(readings.species).tolist():
+            if (whitening := self.whitenings[species]) is not None:
+                atoms = readings.species == species
+                coordinates[atoms] = whitening(readings.features[atoms])
+        return coordinates
+
+    def scores(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
+        """(atoms,) the spread of the members' forces, or else the distance from training."""
+        if len(readings.forces) > 1:
+            scores = np.sqrt(readings.forces.var(axis=0, ddof=1).mean(axis=1))
+        else:
+            if coordinates is None:
+                coordinates = self.coordinates(readings)
+            variances = np.einsum("ad,ad->a", coordinates, coordinates, dtype=np.float64)
+            scores = np.sqrt(_share_with_neighbors(variances, readings.edges))
+        unknown = np.array([whitening is None for whitening in self.whitenings])
+        return np.where(unknown[readings.species] | np.isnan(scores), np.inf, scores)
+
+    def attach_to(self, potential: Potential) -> Potential:
+        """A copy of the potential that carries this estimator."""
+        arrays = {
+            "version": np.array(_VERSION),
+            "parameters": _digest(potential),
+            "factors": self.scale.factors,
+            "exponent": np.array(self.scale.exponent),
+            "frames": np.array(self.frames),
+            "held_out": np.array(int(self.held_out)),
+            "limit": np.array(self.limit),
+        }
+        for number, whitening in zip(potential.elements, self.whitenings, strict=True):
+            if whitening is not None:
+                arrays |= {f"mean_{number}": whitening.mean, f"matrix_{number}": whitening.matrix}
+        return potential._attach(GROUP, arrays)
+
+
+def _loneliness(network: Equivariant, readings: Readings) -> np.ndarray:
+    """(atoms,) the share of the least coordination that each lacks; 0 without any neighbor."""
+    least = np.array(network.least_coordination)[readings.species]
+    shortest = np.divide(network.closest, CLOSEST_SHARE)
+    found = coordinations(readings.edges, readings.species, shortest)
+    return (found > 0) * np.maximum(least - found, 0) / np.maximum(least, 1e-6)
+
+
+def _share_with_neighbors(variances: np.ndarray, edges: Edges) -> np.ndarray:
+    """An atom's force is the gradient of its near neighbors' energies as much as of its own."""
+    if not len(edges.neighbors):
+        return variances
+    nearness = 1 / np.einsum("ek,ek->e", edges.vectors, edges.vectors)
+    weights = nearness * nearness
+    bonded = edges.neighbor_counts > 0
+    starts = edges.first_edges[bonded]
+    around = variances.copy()
+    around[bonded] = np.add.reduceat(weights * variances[edges.others], starts)
+    around[bonded] /= np.add.reduceat(weights, starts)
+    return (variances + around) / 2
+
+
+def stored_estimator(potential: Potential) -> Estimator | None:
+    """The estimator that the potential carries, unless it was made for other parameters."""
+    arrays = potential._attached(GROUP)
+    if arrays.get("version") != _VERSION or (arrays["parameters"] != _digest(potential)).any():
+        return None
+    whitenings = [
+        Whitening(arrays[f"mean_{z}"], arrays[f"matrix_{z}"]) if f"mean_{z}" in arrays else None
+        for z in potential.elements
+    ]
+    scale = Scale(arrays["factors"], float(arrays["exponent"]))
+    score = _LARGE_SPREAD if isinstance(potential.model, Ensemble) else _FAR_DISTANCE
+    limit = float(arrays.get("limit", scale.factors.max() * score**scale.exponent))
+    frames, held_out = int(arrays["frames"]), bool(arrays["held_out"])
+    return Estimator(whitenings, scale, frames, held_out, limit, network_of(potential.model))
+
+
+def require_estimator(potential: Potential) -> Estimator:
+    """As `stored_estimator`, but the lack of one is an error that says how to add it."""
+    estimator = stored_estimator(potential)
+    if estimator is None:
+        raise PotfitError(describe_uncertainty(potential))
+    return estimator
+
+
+def has_uncertainty(potential: Potential) -> bool:
+    """Whether the potential carries a calibrated uncertainty."""
+    return stored_estimator(potential) is not None
+
+
+def uncertainty_limit(potential: Potential) -> float | None:
+    """eV/Å, above which the calculator warns; None for a potential without uncertainty."""
+    estimator = stored_estimator(potential)
+    return None if estimator is None else estimator.limit
+
+
+def can_have_uncertainty(potential: Potential) -> bool:
+    """Whether it is an ensemble, or its model shows its last layer."""
+    return isinstance(potential.model, Ensemble) or has_features(potential.model)
+
+
+def describe_uncertainty(potential: Potential) -> str:
+    """A sentence or two: where the potential's uncertainty comes from, or how to add one."""
+    if not can_have_uncertainty(potential):
+        return (
+            "The potential has no uncertainty, since its model has no method "
+            "energies_and_features. Add one, or fit an ensemble."
+        )
+    estimator = stored_estimator(potential)
+    if estimator is None:
+        return (
+            "The potential has no uncertainty yet. Add it with: potfit calibrate POTENTIAL "
+            "TRAINING_FILE..., or in Python with potfit.calibrate(potential, train)."
+        )
+    source = "the ensemble's spread" if isinstance(potential.model, Ensemble) else "the last layer"
+    frames = counted(
+        estimator.frames, "validation frame" if estimator.held_out else "training frame"
+    )
+    text = f"The force uncertainty comes from {source}, calibrated on {frames}."
+    text += f" Its limit is {estimator.limit:.3g} eV/Å."
+    if not estimator.held_out:
+        text += " It is too small for new frames; calibrate it on validation frames with forces."
+    pairs = zip(potential.elements, estimator.whitenings, strict=True)
+    if unknown := [chemical_symbols[number] for number, own in pairs if own is None]:
+        text += f" It is infinite for {', '.join(unknown)}, which the training frames lacked."
+    return text
+
+
+def _digest(potential: Potential) -> np.ndarray:
+    """(32,) bytes that change with the parameters, but not with the precision they are run in."""
+    digest = hashlib.sha256(repr((potential.elements, potential.cutoff)).encode())
+    for leaf in jax.tree.leaves(potential.params):
+        digest.update(leaf.astype("<f4").tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)

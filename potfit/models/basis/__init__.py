@@ -1,0 +1,1 @@
+"""The functions and the arithmetic that models are built from."""

@@ -1,0 +1,1 @@
+"""Coarse-grained models: a topology, and the terms over it."""

@@ -1,0 +1,5 @@
+"""The equivariant network."""
+
+from potfit.models.equivariant.network import Equivariant
+
+__all__ = ["Equivariant"]

@@ -1,0 +1,1 @@
+"""Neighbor search, and the list with a skin. NumPy only."""

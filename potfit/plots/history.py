@@ -1,0 +1,87 @@
+"""The plot of a fit's history."""
+
+import csv
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from potfit.evaluation.errors import UNITS
+from potfit.exceptions import PotfitError
+from potfit.plots.axes import QUANTITIES, add_legend, axes_or_new, logarithmic
+from potfit.support.wording import as_listed, suggest
+
+History = Sequence[Mapping[str, float]]
+
+
+def training_curves(history: Any, target: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The validation errors or the loss against the epoch, or the regularisation of a linear fit.
+
+    Args:
+        history: The result of a fit, its `history`, its folder or its history.csv.
+        target: "energy", "energy_per_atom", "forces", "stress" or "loss". By default the first
+            of forces, energy per atom and loss that the history has.
+    """
+    rows = _rows_of(history)
+    present = curve_targets(rows)
+    if not present:
+        raise PotfitError("This history has neither a loss nor validation errors to plot.")
+    target = as_listed(target or present[0], present)
+    if target not in present:
+        raise PotfitError(f"This history has no curve of {target!r}. {suggest(target, present)}")
+    across = "regularisation" if all("regularisation" in row for row in rows) else "epoch"
+    rows = sorted(rows, key=lambda row: row.get(across, 0))
+    ax, entries, shown = axes_or_new(ax), [], []
+    for column, label in _columns(target).items():
+        own = [(row.get(across, 0), row[column]) for row in rows if column in row]
+        if own:
+            x, y = np.array(own, float).T * [[1], [1 if target == "loss" else 1000]]
+            entries.append((ax.plot(x, y, marker="o" if len(x) < 25 else "", ms=4)[0], label))
+            shown += y[np.isfinite(y)].tolist()
+    if shown and min(shown) > 0 and max(shown) > 3 * min(shown):
+        logarithmic(ax, "y", min(shown), max(shown))
+    if across == "regularisation" and rows[0][across] > 0:
+        ax.set_xscale("log")
+    ax.grid(alpha=0.25)
+    add_legend(ax, entries)
+    ax.set_xlabel("Epoch" if across == "epoch" else "Strength of the regularisation")
+    ax.set_ylabel(
+        "Loss" if target == "loss" else f"Validation {QUANTITIES[target]} error (m{UNITS[target]})"
+    )
+    return ax
+
+
+def curve_targets(rows: History) -> list[str]:
+    """Those that a history has curves of, the most telling first."""
+    names = {name for row in rows for name in row}
+    wanted = ("forces", "energy_per_atom", "loss", "stress", "energy")
+    return [target for target in wanted if names & _columns(target).keys()]
+
+
+def _columns(target: str) -> dict[str, str]:
+    if target == "loss":
+        return {"train_loss": "training", "valid_loss": "validation"}
+    return {f"valid_{target}_rmse": "RMSE", f"valid_{target}_mae": "MAE"}
+
+
+def _rows_of(history: Any) -> History:
+    if not isinstance(history, str | os.PathLike):
+        rows = getattr(history, "history", history)
+        if not (isinstance(rows, Sequence) and all(isinstance(row, Mapping) for row in rows)):
+            raise PotfitError("Give the result of a fit, its history, or the path of its folder.")
+        return rows
+    path = Path(history).expanduser()
+    path = path / "history.csv" if path.is_dir() else path
+    try:
+        with path.open(newline="", encoding="utf-8") as file:
+            return [
+                {name: float(text) for name, text in row.items() if text}
+                for row in csv.DictReader(file)
+            ]
+    except (OSError, ValueError, TypeError, csv.Error) as error:
+        raise PotfitError(
+            f"{path}: cannot be read as a history ({error}). Give the folder that a fit wrote."
+        ) from error

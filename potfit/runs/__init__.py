@@ -1,0 +1,1 @@
+"""What all trainers share: the folder of a run, its checkpoints, its history and its progress."""

@@ -1,0 +1,1 @@
+"""What any part needs: files, locks, messages, tables and validation. It knows nothing of atoms."""

@@ -1,0 +1,1 @@
+"""Beads, and potentials to start from."""

@@ -1,0 +1,1 @@
+"""Chains over a potential's parameters."""

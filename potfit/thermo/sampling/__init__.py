@@ -1,0 +1,1 @@
+"""Chains of Langevin dynamics."""

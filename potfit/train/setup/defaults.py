@@ -1,0 +1,158 @@
+"""Choosing from the data whatever the user has not set."""
+
+import math
+from typing import Any
+
+import numpy as np
+from ase.data import covalent_radii
+
+from potfit.data import Dataset
+from potfit.graph.batch import Loader
+from potfit.graph.edges import Edges, dataset_edges
+from potfit.graph.shapes import frame_work
+from potfit.models import Equivariant
+from potfit.train.settings.groups import Settings
+from potfit.train.settings.model_names import parts_of_name
+from potfit.train.setup.extent import Extent
+
+# Work is counted in edges. Two cores train the default network on about this many a second.
+_WORK_PER_SECOND = 250_000
+_DEFAULT_SECONDS = 300
+_SECONDS_PER_SHAPE = 60
+_LIGHT_BOND = 1.6  # Å
+# Neighbors per atom from which a frame counts as a solid or a liquid, whose many angles need a
+# finer resolution.
+_DENSE = 20
+# The second layer costs most of a step. It repays that from about this many seconds for each edge
+# of work in a frame, where small frames count as the half of a batch that a core takes.
+_SECONDS_PER_WORK = 0.05
+
+
+def validation_fraction(given: float | None, frames: int) -> float:
+    """A twentieth, but at most 1,000 frames, and none of a handful."""
+    if given is not None:
+        return given
+    return 0.0 if frames < 10 else min(0.05, 1000 / frames)
+
+
+def choose_cutoff(data: Dataset, passes_messages: bool) -> float:
+    """5 Å; longer where bonds are long, and shorter where that would hold over 60 neighbors.
+
+    Single molecules get 4 Å if the model sees further along their bonds, since it then learns
+    them better.
+    """
+    count = min(len(data), 40, max(int(5000 // data.atom_counts.mean()), 1))
+    sample = data[np.linspace(0, len(data) - 1, count).astype(int)]
+    edges = dataset_edges(sample, 6.0, np.float64)
+    nearest = np.full(len(edges.neighbor_counts), 6.0)
+    np.minimum.at(nearest, edges.centers, edges.lengths)
+    bond = float(np.median(nearest[nearest < 6.0])) if (nearest < 6.0).any() else 4.0
+    if passes_messages and bond < _LIGHT_BOND and _are_single_molecules(sample, edges):
+        return 4.0
+    cutoff = max(5.0, 1.85 * bond)
+    lengths, allowed = np.sort(edges.lengths), 60 * len(nearest)
+    if len(lengths) > allowed:
+        cutoff = min(cutoff, max(lengths[allowed], 4.0, 1.6 * bond))
+    return round(float(cutoff), 1)
+
+
+def _are_single_molecules(data: Dataset, edges: Edges) -> bool:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    centers, radii = edges.centers, covalent_radii[data.numbers]
+    others = edges.others
+    bonded = edges.lengths < 1.35 * (radii[centers] + radii[others])
+    bonds = coo_array((np.ones(bonded.sum()), (centers[bonded], others[bonded])), (len(radii),) * 2)
+    return not data.pbc.any() and connected_components(bonds, directed=False)[0] == len(data)
+
+
+def energy_scale(loader: Loader) -> float:
+    """eV: the usual force times 1 Å, or without forces the spread of the energy per atom."""
+    data = loader.data
+    forces = np.abs(data.forces[np.isfinite(data.forces)])
+    if forces.any():
+        # A few frames with atoms on top of each other must not set the scale for the rest.
+        usual = np.minimum(forces, np.quantile(forces[forces > 0], 0.99))
+        return max(math.sqrt(np.mean(usual**2)), 1e-3)
+    energies = ((data.energies - loader.baselines) / data.atom_counts)[np.isfinite(data.energies)]
+    return max(3 * float(energies.std()), 0.01) if len(energies) else 1.0
+
+
+def shift_unit(loader: Loader) -> float:
+    """eV, see `Problem`."""
+    return float(f"{0.3 * energy_scale(loader):.1g}")
+
+
+def build_network(settings: Settings, loader: Loader, extent: Extent) -> Equivariant:
+    """The network of the resolved settings, scaled to the data."""
+    assert settings.layers and settings.channels and settings.max_degree
+    data, edges = loader.data, loader.edges
+    return Equivariant(
+        data.elements,
+        edges.cutoff,
+        settings.layers,
+        settings.channels,
+        settings.max_degree,
+        message_degree=min(settings.max_degree, 2),
+        typical_neighbors=rounded(max(edges.neighbor_counts.mean(), 1.0)),
+        energy_scale=rounded(energy_scale(loader)),
+        closest=extent.closest,
+        least_coordination=tuple(extent.least.tolist()),
+    )
+
+
+def planned_seconds(settings: Settings, epoch_work: float, epoch_steps: float) -> float:
+    """A rough length of the fit that depends on no clock, so that choices made from it repeat."""
+    if settings.steps or settings.epochs:
+        epochs = settings.steps / epoch_steps if settings.steps else settings.epochs or 0
+        return epochs * epoch_work / _WORK_PER_SECOND
+    return settings.time or choose_epochs(epoch_work) * epoch_work / _WORK_PER_SECOND
+
+
+def choose_epochs(epoch_work: float) -> int:
+    """About five minutes on two cores, but from 5 to 500 passes."""
+    return int(np.clip(_DEFAULT_SECONDS * _WORK_PER_SECOND // epoch_work, 5, 500))
+
+
+def choose_warmup(settings: Settings, epoch_work: float, epoch_steps: float) -> int:
+    """50 steps, or a fifth of a short run."""
+    epochs = planned_seconds(settings, epoch_work, epoch_steps) * _WORK_PER_SECOND / epoch_work
+    return min(50, round(epochs * epoch_steps) // 5)
+
+
+def choose_max_shapes(seconds: float) -> int:
+    """Up to three, as far as the fit is long enough to repay their compilation."""
+    return int(np.clip(seconds // _SECONDS_PER_SHAPE, 1, 3))
+
+
+def choose_validation_interval(settings: Settings, epoch_steps: int, valid_batches: int) -> float:
+    """In epochs. Validation takes at most a few percent of a fit whose length is not in epochs."""
+    steps = max(10 * valid_batches, 100)
+    if epoch_steps > 2 * max(steps, 1000):
+        return 1 / (epoch_steps // max(steps, 1000))
+    return 1.0 if settings.epochs else float(math.ceil(steps / epoch_steps))
+
+
+def rounded(value: float) -> float:
+    """Two digits are enough for a scale, and let similar data share a cached compilation."""
+    return float(f"{value:.2g}")
+
+
+def choose_network(settings: Settings, edges: Edges, seconds: float) -> dict[str, Any]:
+    """The settings of the network that are still open, for a fit of about this length."""
+    assert settings.batch_atoms
+    neighbors = np.add.reduceat(edges.neighbor_counts, edges.first_atoms) / edges.atom_counts
+    name, accurate = parts_of_name(settings.model).network, settings.preset == "accurate"
+    layers = settings.layers or {"local": 1, "equivariant": 2}.get(str(name))
+    if layers is None:
+        frames = max(settings.batch_atoms / 2 / edges.atom_counts.mean(), 1)
+        needed = _SECONDS_PER_WORK * frames * frame_work(edges).mean()
+        # In a given number of steps, two layers learn more.
+        layers = 1 if settings.time and not (settings.steps or accurate) and seconds < needed else 2
+    return {
+        "model": settings.model or ("local" if layers == 1 else "equivariant"),
+        "layers": layers,
+        "channels": settings.channels or 32,
+        "max_degree": settings.max_degree or (5 if np.median(neighbors) >= _DENSE else 3),
+    }

@@ -1,0 +1,104 @@
+"""Reading the data sets of a fit, and checking their labels."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from potfit.audit import quick_checks
+from potfit.data import Dataset, read
+from potfit.data.sources.store_view import StoreView, find_stores
+from potfit.data.states import STATE_FIELDS
+from potfit.evaluation.errors import require_labels
+from potfit.exceptions import PotfitError
+from potfit.models.beads.model import require_bead_frames
+from potfit.runs.processes import Processes
+from potfit.support.wording import spell_option, suggest
+from potfit.train.fingerprint import digest_data
+from potfit.train.settings.groups import Settings
+from potfit.train.settings.hooks import Hooks
+from potfit.train.settings.terms import group_names
+from potfit.train.setup.stream_summary import StreamSummary, survey
+
+# In memory, an atom with its neighbor list takes about a kilobyte.
+_MOST_ATOMS_IN_MEMORY = 500_000
+_AUDIT_SHARE = 0.005
+_AUDIT_SECONDS = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """Attributes:
+    train: The training frames, or the survey of stores that are streamed.
+    others: "valid" and "test", where they were given.
+    digests: For each of the three, as from `digest_data`.
+    """
+
+    train: Dataset | StreamSummary
+    others: dict[str, Dataset]
+    digests: dict[str, Any]
+
+
+def read_inputs(
+    sources: dict[str, Any], settings: Settings, hooks: Hooks, processes: Processes
+) -> Inputs:
+    """`sources` has "train", "valid" and "test", each None or anything that `potfit.read` takes."""
+    fields = hooks.field_names + ([settings.group_field] if settings.group_weights else [])
+    view = None if hooks.topology else _view(sources["train"], settings, [*fields, *STATE_FIELDS])
+    sets, digests = {}, {}
+    for name, source in sources.items():
+        if (source is None and name != "train") or (name == "train" and view is not None):
+            continue
+        sets[name] = source if isinstance(source, Dataset) else read(source, **settings.read)
+        require_labels(sets[name], "fit to" if name == "train" else "compare with")
+        require_bead_frames(hooks.topology, sets[name])
+        digests[name] = digest_data(sets[name], fields)
+    train: Dataset | StreamSummary
+    if view is None:
+        train = sets.pop("train")
+        groups = {name for name in group_names(train, settings.group_field) if name is not None}
+    else:
+        train = survey(view, settings, fields, processes)
+        digests["train"], groups = train.digest, train.groups
+    for name in settings.group_weights.keys() - groups:
+        raise PotfitError(
+            f"group_weights: no training frame has {name!r} as its {settings.group_field}. "
+            + suggest(name, sorted(groups))
+        )
+    return Inputs(train, sets, digests)
+
+
+def audit(
+    train: Dataset,
+    valid: Dataset | None,
+    settings: Settings,
+    warn: Callable[[str], None],
+    test: Dataset | None = None,
+) -> None:
+    """Run the quick checks, for a time that shrinks with a short budget."""
+    seconds = min(_AUDIT_SHARE * (settings.time or 300), _AUDIT_SECONDS)
+    problems = quick_checks(train, valid, seconds, settings.reference_energies, test)
+    fits_stress = any(t.target == "stress" and t.weight != 0 for t in settings.loss.values())
+    certain = [str(p) for p in problems if p.certain and (fits_stress or p.target != "stress")]
+    if certain and not settings.ignore_faults:
+        last = f"To fit to these labels all the same, set {spell_option('ignore_faults')}."
+        raise PotfitError("\n".join(["The labels have a fault.", *certain, last]))
+    for problem in problems:
+        warn(str(problem))
+
+
+def _view(source: Any, settings: Settings, fields: list[str]) -> StoreView | None:
+    paths = [] if settings.stream is False else find_stores(source)
+    if settings.stream and not paths:
+        raise PotfitError(
+            "Only potfit's HDF5 stores can be streamed, by their paths. Make one with: "
+            "potfit convert FILE... --out train.h5"
+        )
+    view = StoreView(paths, fields) if paths else None
+    if not view or not (settings.stream or view.atom_counts.sum() > _MOST_ATOMS_IN_MEMORY):
+        return None
+    if settings.read:
+        raise PotfitError(
+            "Reading options do not apply to stores that are streamed. Give them to other files as "
+            "FILE::option=value, apply them with potfit convert, or set stream to false."
+        )
+    return view

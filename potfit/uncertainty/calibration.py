@@ -1,0 +1,220 @@
+"""`calibrate`: giving a potential its uncertainty and the shortest distances of its training."""
+
+import hashlib
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from potfit.data import Dataset, read
+from potfit.data.dataset import join
+from potfit.data.kinds import fine_kinds
+from potfit.exceptions import PotfitError
+from potfit.graph.edges import dataset_edges, dataset_species
+from potfit.graph.packing import shuffled
+from potfit.graph.shapes import frame_work
+from potfit.inference.cost import compile_seconds, work_per_second
+from potfit.inference.estimator import GROUP, Estimator, can_have_uncertainty, describe_uncertainty
+from potfit.inference.passes import one_shape, take_readings
+from potfit.inference.scale import Scale, choose_limit, fit_scale
+from potfit.inference.whitening import fit_whitening
+from potfit.models.beads.model import require_bead_frames
+from potfit.potential import Potential, as_potential
+from potfit.uncertainty.distances import TrainingDistances, shortest_distances
+
+_VALIDATION = "validation_frames"
+_LEAST_SECONDS = 1.5
+# Beyond these, more atoms no longer change a covariance or a quantile.
+_MOST_TRAINING_ATOMS, _MOST_VALIDATION_ATOMS = 30_000, 10_000
+# The neighbor search gets through this much work in a second, and may take this share of the time.
+_SEARCHED_PER_SECOND, _SEARCH_SHARE = 5e6, 0.3
+_SEARCHED_AT_ONCE = 20_000
+
+
+def calibrate(
+    potential: Potential | str | os.PathLike[str],
+    train: Any,
+    valid: Any = None,
+    seconds: float | None = None,
+) -> Potential:
+    """A copy of the potential with a force uncertainty. Energies and forces stay as they are.
+
+    It also learns the shortest training distance of each pair of elements, for `check`.
+
+    Args:
+        potential: A potential, or the path of its file.
+        train: The frames that it was fitted to: a data set, or anything that `potfit.read` takes.
+        valid: Frames with forces that it was not fitted to. By default, those of `train` that its
+            fit held out. With none, training frames stand in, and the uncertainty is too small.
+        seconds: About what it may take on two idle cores. The work follows from this number and
+            no clock, so the result repeats. If it is given, a potential that cannot get an
+            uncertainty, for lack of time or otherwise, is returned without one.
+    """
+    if seconds is not None and not seconds >= 0:
+        raise PotfitError(f"seconds must be zero or more, not {seconds}.")
+    potential, named = as_potential(potential), valid is not None
+    train, valid = split_for_calibration(potential, read(train), valid, seconds is None)
+    if named and not potential._attached(_VALIDATION):
+        potential = potential._attach(_VALIDATION, {"digests": _digests(valid[:10_000])})
+    for data in (train, valid):
+        require_bead_frames(potential.topology, data)
+        dataset_species(data, potential.elements)
+
+    allowed = math.inf if seconds is None else seconds
+    order = _priority(train)
+    work_per_atom = _work_per_atom(potential, train[order[: _first(train, order, 500)]])
+    searched = max(_SEARCH_SHARE * allowed, 0.05) * _SEARCHED_PER_SECOND / work_per_atom
+    potential = _measure_distances(potential, train, order, searched).attach_to(potential)
+    potential = potential._attach(GROUP, {})
+
+    spare = allowed - compile_seconds(potential)
+    spare -= min(searched, len(train.numbers)) * work_per_atom / _SEARCHED_PER_SECOND
+    # A third is left for the covariances, and for padding.
+    atoms = 2 / 3 * spare * work_per_second(potential) / work_per_atom
+    if not can_have_uncertainty(potential):
+        obstacle = describe_uncertainty(potential)
+    elif not (_has_forces(valid).any() or _has_forces(train).any()):
+        obstacle = "No frame has forces, so there are no errors to calibrate on. Give some."
+    elif allowed < _LEAST_SECONDS or atoms < min(len(train.numbers), 500):
+        obstacle = "There is too little time."
+    else:
+        return _fit_estimator(potential, train, valid, order, atoms).attach_to(potential)
+    if seconds is None:
+        raise PotfitError(obstacle)
+    return potential
+
+
+def split_for_calibration(
+    potential: Potential, train: Dataset, valid: Any, look_for_copies: bool = True
+) -> tuple[Dataset, Dataset]:
+    """Training and validation frames, from the arguments of `calibrate`."""
+    if valid is None:
+        train, valid = split_as_fitted(potential, train)
+    else:
+        valid = read(valid)
+        if look_for_copies:
+            train = _set_aside(train, _digests(valid))[0]
+    if not len(train):
+        raise PotfitError("There are no training frames besides the validation frames. Give them.")
+    return train, valid
+
+
+def split_as_fitted(potential: Potential, data: Dataset) -> tuple[Dataset, Dataset]:
+    """The frames that the potential's fit did not validate on, and those that it did."""
+    return _set_aside(data, potential._attached(_VALIDATION).get("digests"))
+
+
+def _fit_estimator(
+    potential: Potential, train: Dataset, valid: Dataset, order: np.ndarray, atoms: float
+) -> Estimator:
+    """From about this many atoms. `order` is that in which training frames are taken."""
+    held_out = bool(_has_forces(valid).any())
+    if held_out:
+        valid = valid[_has_forces(valid)]
+        candidates = shuffled(len(valid), np.random.PCG64(0))
+        valid = valid[
+            candidates[: _first(valid, candidates, min(atoms / 2, _MOST_VALIDATION_ATOMS))]
+        ]
+    else:
+        # The frames that stand in are kept out of the covariances, as validation frames are.
+        candidates = order[_has_forces(train)[order]][::-1][: max(len(train) // 10, 1)]
+        chosen = candidates[: _first(train, candidates, min(atoms / 2, _MOST_VALIDATION_ATOMS))]
+        valid = train[chosen]
+        if len(train) > 1:
+            order = order[~np.isin(order, chosen)]
+    room = min(max(atoms - len(valid.numbers), atoms / 2), _MOST_TRAINING_ATOMS)
+    sample = train[order[: max(_first(train, order, room), _covering(train, order))]]
+
+    both = join([sample, valid])
+    species = dataset_species(both, potential.elements)
+    edges = dataset_edges(both, potential.cutoff, potential.dtype)
+    readings = take_readings(potential, edges, species, one_shape(edges))
+    trained = np.arange(len(species)) < len(sample.numbers)
+    finite = np.isfinite(readings.features).all(axis=1) & np.isfinite(readings.forces).all((0, 2))
+    by_element = [trained & finite & (species == own) for own in range(len(potential.elements))]
+    whitenings = [
+        fit_whitening(readings.features[own]) if own.any() else None for own in by_element
+    ]
+
+    errors = readings.forces.mean(axis=0) - both.forces
+    usable = ~trained & np.isfinite(errors).any(axis=1) & (both.atom_weights > 0)
+    if not usable.any() or not any(own.any() for own in by_element):
+        raise PotfitError("The potential's forces are not finite, so it cannot be calibrated.")
+    scores = Estimator(whitenings, Scale(np.ones(len(whitenings)), 1.0)).scores(readings)
+    if not (usable := usable & np.isfinite(scores)).any():
+        raise PotfitError("The validation frames have only elements that training lacks.")
+    scale = fit_scale(scores[usable], species[usable], errors[usable], len(whitenings))
+    limit = choose_limit(scale(scores, species), both.forces)
+    return Estimator(whitenings, scale, len(valid), held_out, limit)
+
+
+def _measure_distances(
+    potential: Potential, train: Dataset, order: np.ndarray, atoms: float
+) -> TrainingDistances:
+    """From about this many atoms. Half are in the frames with the largest forces, which tell of
+    the closest pairs."""
+    frames = np.arange(len(train))
+    if atoms < len(train.numbers):
+        sizes = np.fmax.reduceat(np.abs(train.forces).max(axis=1), train.offsets[:-1])
+        strongest = np.argsort(-np.nan_to_num(sizes), kind="stable")
+        frames = np.union1d(*(own[: _first(train, own, atoms / 2)] for own in (order, strongest)))
+    shortest: dict[tuple[int, int], float] = {}
+    ends = np.flatnonzero(np.diff(np.cumsum(train.atom_counts[frames]) // _SEARCHED_AT_ONCE)) + 1
+    for part in map(train.__getitem__, np.split(frames, ends)):
+        edges = dataset_edges(part, potential.cutoff, np.float32)
+        for pair, length in shortest_distances(edges, part.numbers).items():
+            shortest[pair] = min(length, shortest.get(pair, math.inf))
+    return TrainingDistances(shortest, len(frames) == len(train))
+
+
+def _priority(data: Dataset) -> np.ndarray:
+    """All frames in a seeded order, which begins with each element and then each kind."""
+    order = shuffled(len(data), np.random.PCG64(0))
+    present = (data.compositions() > 0)[order]
+    ranks = np.full(len(data), 2)
+    ranks[np.unique(fine_kinds(data).codes[order], return_index=True)[1]] = 1
+    ranks[present.argmax(axis=0)] = 0
+    return order[np.argsort(ranks, kind="stable")]
+
+
+def _covering(data: Dataset, order: np.ndarray) -> int:
+    """How many frames, taken in this order, it takes to meet every element that they hold."""
+    return int((data.compositions()[order] > 0).argmax(axis=0).max()) + 1
+
+
+def _first(data: Dataset, order: np.ndarray, atoms: float) -> int:
+    """How many frames, taken in this order, have at most so many atoms. It is at least one."""
+    return max(int(np.searchsorted(np.cumsum(data.atom_counts[order]), atoms, side="right")), 1)
+
+
+def _work_per_atom(potential: Potential, sample: Dataset) -> float:
+    edges = dataset_edges(sample, potential.cutoff, np.float32)
+    return float(frame_work(edges).sum()) / len(sample.numbers)
+
+
+def _has_forces(data: Dataset) -> np.ndarray:
+    """(frames,) whether a frame has a force label that counts."""
+    labelled = np.isfinite(data.forces).any(axis=1) & (data.atom_weights > 0)
+    return (np.bincount(data.frame_of_atom, labelled, len(data)) > 0) & (data.frame_weights > 0)
+
+
+def _set_aside(data: Dataset, digests: np.ndarray | None) -> tuple[Dataset, Dataset]:
+    """The frames that have none of these digests, and those that have."""
+    if digests is None or not len(digests):
+        return data, data[:0]
+    held = np.isin(_digests(data), digests)
+    return data[~held], data[held]
+
+
+def _digests(data: Dataset) -> np.ndarray:
+    """(frames,) numbers by which a geometry is known again, in whatever file."""
+    rounded = np.round(data.positions, 4).astype("<f4") + 0.0
+    cells = np.round(data.cells, 4).astype("<f4") + 0.0
+    numbers = data.numbers.astype(np.uint8)
+    spans = map(slice, data.offsets[:-1].tolist(), data.offsets[1:].tolist())
+    digests = (
+        hashlib.sha256(rounded[span].tobytes() + numbers[span].tobytes() + cell.tobytes()).digest()
+        for span, cell in zip(spans, cells, strict=True)
+    )
+    return np.frombuffer(b"".join(digest[:8] for digest in digests), "<i8")
