@@ -3,12 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from potfit.exceptions import PotfitError
+from potfit.exceptions import PotfitError, PotfitWarning
 from potfit.support.backport import restore_dataclasses
 
 if TYPE_CHECKING:
     from potfit.audit.inspection import inspect
     from potfit.data import Dataset, read
+    from potfit.data.labels import Label
     from potfit.evaluation.comparison import compare
     from potfit.evaluation.errors import Errors
     from potfit.evaluation.results import evaluate
@@ -28,8 +29,10 @@ __all__ = [
     "Dataset",
     "Errors",
     "FitResult",
+    "Label",
     "Potential",
     "PotfitError",
+    "PotfitWarning",
     "UncertaintyError",
     "UncertaintyWarning",
     "calibrate",
@@ -44,12 +47,14 @@ __all__ = [
     "select",
 ]
 
+
 # Loaded on first use, so that `import potfit` and `potfit --help` do not wait for jax or ASE.
 _HOMES = {
     "Calculator": "potfit.inference.calculator",
     "Dataset": "potfit.data",
     "Errors": "potfit.evaluation.errors",
     "FitResult": "potfit.train",
+    "Label": "potfit.data.labels",
     "Potential": "potfit.potential",
     "UncertaintyError": "potfit.inference.calculator",
     "UncertaintyWarning": "potfit.inference.calculator",

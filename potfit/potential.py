@@ -1,27 +1,37 @@
 """`Potential`: a fitted model, and its file of arrays and JSON."""
 
 import dataclasses
+import json
 import os
-from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
+from ase import Atoms
 
 import potfit
+from potfit.data import Dataset
+from potfit.data.elements import NAME_FIELD
+from potfit.data.labels import LABELS, Label
 from potfit.exceptions import PotfitError
-from potfit.inference.derivatives import predict_atoms, predict_batch
+from potfit.graph.batch import Loader
+from potfit.graph.edges import species_of
 from potfit.models import Model
-from potfit.models.beads.model import topology_of
+from potfit.models.beads.model import require_bead_frames, require_beads
 from potfit.models.beads.topology import Topology, name_of
-from potfit.models.description import describe, rebuild, with_defaults
-from potfit.models.ensemble import Ensemble, Shifted
-from potfit.models.protocol import check_model
-from potfit.runtime import QuickJit, precision
-from potfit.support.archive import DAMAGE, read_archive, write_archive
-from potfit.support.wording import as_listed
+from potfit.models.description import describe, model_title, rebuild, with_defaults
+from potfit.models.ensemble import Ensemble
+from potfit.models.protocol import Abilities, abilities_of, check_model
+from potfit.runtime import precision
+from potfit.support.archive import DAMAGE, checksum, read_archive, write_archive
+from potfit.support.atomic_write import PathLike
+from potfit.support.templates import html_of
+from potfit.support.validation import validate
+from potfit.support.wording import counted, listed
 
 FORMAT_VERSION = 1
 _ATTACHED = "attachments/"
@@ -51,9 +61,9 @@ class Potential:
 
     def __post_init__(self) -> None:
         check_model(self.model)
-        object.__setattr__(self, "dtype", as_listed(self.dtype, ("float32", "float64")))
-        if self.dtype not in ("float32", "float64"):
-            raise PotfitError(f"The dtype must be 'float32' or 'float64', not {self.dtype!r}.")
+        object.__setattr__(
+            self, "dtype", validate(Literal["float32", "float64"], self.dtype, "dtype")
+        )
         given = self.reference_energies or dict.fromkeys(self.elements, 0.0)
         if not all(np.isfinite(given.get(number, np.nan)) for number in self.elements):
             raise PotfitError(
@@ -75,30 +85,40 @@ class Potential:
         """Å."""
         return float(self.model.cutoff)
 
+    @cached_property
+    def abilities(self) -> Abilities:
+        """Those of its model."""
+        return abilities_of(self.model)
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """All that it predicts."""
+        return (*LABELS, *self.abilities.labels)
+
     @property
     def topology(self) -> Topology | None:
         """That of its beads, or None for a potential of atoms."""
-        return topology_of(self.model)
+        return self.abilities.topology
 
     @property
     def members(self) -> list["Potential"]:
         """The members of an ensemble as potentials of their own, or else just this one."""
-        if not isinstance(self.model, Ensemble):
+        model: Any = self.model
+        if self.abilities.members == 1:
             return [self]
-        leaves, structure = jax.tree.flatten(self.params)
         members = []
-        for index in range(self.model.size):
-            own = jax.tree.unflatten(structure, [leaf[index] for leaf in leaves])
+        for index in range(self.abilities.members):
+            own = jax.tree.map(itemgetter(index), self.params)
             pairs = zip(self.reference_energies.items(), own["shifts"].tolist(), strict=True)
             references = {number: energy + shift for (number, energy), shift in pairs}
-            members.append(Potential(self.model.member, own["model"], references, self.dtype))
+            members.append(Potential(model.member, own["model"], references, self.dtype))
         return members
 
     def astype(self, dtype: str) -> "Potential":
         """The same potential, run in "float32" or "float64"."""
         return self if dtype == self.dtype else dataclasses.replace(self, dtype=dtype)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the potential to an HDF5 file, atomically."""
         header = {
             "written_by": f"potfit {potfit.__version__}",
@@ -107,15 +127,50 @@ class Potential:
             "metadata": dict(self.metadata),
         }
         # An older file may have brought training geometries, which may be private.
-        arrays = self._attach("frames", {})._arrays()
+        arrays = self.attach("frames", {})._arrays()
         write_archive(path, "potential", FORMAT_VERSION, header, arrays)
+
+    def fingerprint(self) -> str:
+        """A hash of its model and all its arrays."""
+        return checksum(json.dumps(describe(self.model)), self._arrays())
+
+    def species_of(self, atoms: Atoms) -> np.ndarray:
+        """(atoms,) the index in `elements` of each atom or bead of a structure."""
+        require_beads(self.topology, atoms.numbers, atoms.arrays.get(NAME_FIELD), "The structure")
+        return species_of(atoms.numbers, self.elements)
+
+    def loader_for(self, data: Dataset, labels: Sequence[Label] = LABELS) -> Loader:
+        """The frames with their neighbor lists, ready to be cut into batches for this potential."""
+        require_bead_frames(self.topology, data)
+        references, inputs = list(self.reference_energies.values()), self.abilities.inputs
+        return Loader(data, self.elements, self.cutoff, references, self.dtype, labels, inputs)
+
+    def facts(self) -> dict[str, str]:
+        """What a potential is, and what is known of its fit."""
+        count = sum(leaf.size for leaf in jax.tree.leaves(self.params))
+        data, step = self.metadata.get("data"), self.metadata.get("step")
+        frames = data.get("frames") if isinstance(data, dict) else None
+        origin = [counted(frames, "frame")] if isinstance(frames, int) else []
+        origin += [f"the weights of step {step:,}"] if isinstance(step, int) and step else []
+        names = {number: name_of(number, self.topology) for number in self.elements}
+        return {
+            "Model": model_title(describe(self.model)),
+            "Beads" if self.topology else "Elements": " ".join(names.values()),
+            "Cutoff": f"{self.cutoff:g} Å",
+            "Parameters": f"{count:,} in {self.dtype}",
+            "Reference energies": listed(
+                f"{names[number]} {energy:.4f} eV"
+                for number, energy in self.reference_energies.items()
+            ),
+            "Fit": ", ".join(origin),
+        }
 
     def _arrays(self) -> dict[str, np.ndarray]:
         references = np.array(list(self.reference_energies.values()))
         attached = {_ATTACHED + name: np.asarray(array) for name, array in self.attachments.items()}
         return {"reference_energies": references, **_named_leaves(self.params), **attached}
 
-    def _attached(self, group: str) -> dict[str, np.ndarray]:
+    def attached(self, group: str) -> dict[str, np.ndarray]:
         """The attachments named "group/...", by the rest of their names."""
         return {
             name.removeprefix(f"{group}/"): array
@@ -123,26 +178,18 @@ class Potential:
             if name.startswith(f"{group}/")
         }
 
-    def _attach(self, group: str, arrays: Mapping[str, np.ndarray]) -> "Potential":
+    def attach(self, group: str, arrays: Mapping[str, np.ndarray]) -> "Potential":
         """A copy with these arrays in the place of the group's. It shares what is compiled."""
         kept = {n: a for n, a in self.attachments.items() if not n.startswith(f"{group}/")}
         added = {f"{group}/{name}": np.asarray(array) for name, array in arrays.items()}
         copy = dataclasses.replace(self, attachments=kept | added)
-        for name in ("_predict_atoms", "_predict_batch"):
-            vars(copy)[name] = getattr(self, name)
+        vars(copy)["compiled"] = self.compiled
         return copy
 
-    # Compiled functions live on the potential, so that all its calculators share them.
     @cached_property
-    def _predict_atoms(self) -> Callable[..., Any]:
-        """`predict_atoms`, with a leading axis of members for an ensemble."""
-        if isinstance(self.model, Ensemble):
-            return QuickJit(jax.vmap(partial(predict_atoms, Shifted(self.model.member)), (0, None)))
-        return QuickJit(partial(predict_atoms, self.model))
-
-    @cached_property
-    def _predict_batch(self) -> Callable[..., Any]:
-        return QuickJit(partial(predict_batch, self.model))
+    def compiled(self) -> dict[str, Any]:
+        """Where evaluators keep their programs, so that all of one potential share them."""
+        return {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -151,18 +198,18 @@ class Potential:
         symbols = " ".join(name_of(number, self.topology) for number in self.elements)
         count = sum(leaf.size for leaf in jax.tree.leaves(self.params))
         size = f"{count:,} {self.dtype} parameters"
-        if isinstance(self.model, Ensemble):
-            size += f" in {self.model.size} members"
+        if self.abilities.members > 1:
+            size += f" in {self.abilities.members} members"
         return f"<Potential for {symbols}: cutoff {self.cutoff:g} Å, {size}>"
 
     def _repr_html_(self) -> str:
-        from potfit.data.display import html_facts
-        from potfit.display import potential_facts
-
-        return html_facts(potential_facts(self))
+        return html_of("facts", self.facts())
 
 
-def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Potential:
+PotentialLike = Potential | PathLike
+
+
+def load(path: PathLike, *, model: Model | None = None) -> Potential:
     """Read a potential from its file, or from the folder of a fit.
 
     Args:
@@ -178,7 +225,7 @@ def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Potenti
         header, arrays = read_archive(path, "potential", FORMAT_VERSION)
         if model is None:
             model = rebuild(header["model"])
-        elif header["model"]["name"] == "ensemble" and not isinstance(model, Ensemble):
+        elif header["model"]["name"] == "ensemble" and abilities_of(model).members == 1:
             model = Ensemble(model, header["model"]["fields"]["size"])
         check_model(model)
         if describe(model) != with_defaults(header["model"]):
@@ -200,7 +247,7 @@ def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Potenti
         ) from error
 
 
-def as_potential(source: Potential | str | os.PathLike[str]) -> Potential:
+def as_potential(source: PotentialLike) -> Potential:
     """The potential itself, or the one in the file."""
     if isinstance(source, Potential):
         return source

@@ -3,11 +3,9 @@
 import contextlib
 import ctypes
 import functools
-import hashlib
 import os
 import platform
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,10 +14,10 @@ from jax._src.xla_bridge import backends_are_initialized
 from numpy.typing import DTypeLike
 
 from potfit.exceptions import PotfitError
-from potfit.support.compile_cache import tidy_cache
+from potfit.support.compile_cache import cache_compilations, compile_afresh
+from potfit.support.machine import core_count
+from potfit.support.profile import device_profile
 
-# A batch is a handful of frames, so more devices than this would get nothing to do.
-_MOST_CPU_DEVICES = 4
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**26}
 _OLD_EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
@@ -39,9 +37,9 @@ def prepare_runtime() -> None:
     _keep_freed_memory()
     _use_cores_as_devices()
     if jax.distributed.is_initialized():
-        _compile_afresh()
+        compile_afresh()
     else:
-        _cache_compilations()
+        cache_compilations()
 
 
 def quick_compiler_options() -> dict[str, Any]:
@@ -99,11 +97,6 @@ def _has_glibc() -> bool:
     return platform.libc_ver()[0] == "glibc"
 
 
-def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _use_cores_as_devices() -> None:
     """Give jax one CPU device per core, unless it has started or the user has chosen a number.
 
@@ -114,57 +107,7 @@ def _use_cores_as_devices() -> None:
         return
     # jax refuses once it has started; its one device then uses threads.
     with contextlib.suppress(RuntimeError):
-        jax.config.update("jax_num_cpu_devices", min(core_count(), _MOST_CPU_DEVICES))
-
-
-def _cache_compilations() -> None:
-    """Keep compiled programs on disk, unless the user has chosen a place or turned that off."""
-    chosen = jax.config.values
-    if chosen["jax_compilation_cache_dir"] or not chosen["jax_enable_compilation_cache"]:
-        return
-    # Without a home that can be written to, each run compiles afresh.
-    with contextlib.suppress(OSError, RuntimeError):
-        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = base / "potfit" / _processor_name()
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            _silence_false_alarms()
-            tidy_cache(folder)
-
-
-def _compile_afresh() -> None:
-    """Turn the cache off for one of several processes, even a cache of the user's.
-
-    Only process 0 writes to it. With jax 0.12, a step that one process has loaded and another has
-    compiled waits for ever in its exchanges.
-    """
-    from jax.experimental.compilation_cache.compilation_cache import reset_cache
-
-    jax.config.update("jax_enable_compilation_cache", False)
-    reset_cache()
-
-
-def _silence_false_alarms() -> None:
-    """On loading a cached program, XLA logs its own tuning flags as features that the CPU lacks.
-
-    Real failures are raised as exceptions. "1" is jax's own level; any other is the user's choice.
-    """
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "1":
-        with contextlib.suppress(ImportError):
-            from jaxlib.utils import absl_set_min_log_level
-
-            absl_set_min_log_level(3)
-
-
-def _processor_name() -> str:
-    """Differs where machine code may: the nodes of a cluster share a home, but not their CPUs."""
-    features = platform.node()
-    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
-        features = next(
-            (line for line in lines if line.startswith(("flags", "Features"))), features
-        )
-    return f"{platform.machine()}-{hashlib.sha256(features.encode()).hexdigest()[:12]}"
+        jax.config.update("jax_num_cpu_devices", min(core_count(), device_profile().most_devices))
 
 
 def require_own_jax() -> None:

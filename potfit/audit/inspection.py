@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import html
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from potfit.audit import Problem, full_checks, sampling
 from potfit.data import Dataset, read
 from potfit.data.elements import chemical_symbols, type_names
 from potfit.data.summary import describe_conventions, summarize
-from potfit.support.wording import counted
+from potfit.support.tables import ShownAsText
+from potfit.support.wording import counted, listed
 
 _MOST_LISTED = 21
 NEIGHBOR_CUTOFF = 5.0  # Å
@@ -48,7 +48,7 @@ class Statistics:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Inspection:
+class Inspection(ShownAsText):
     """The result of `inspect`. It prints as a short report.
 
     Attributes:
@@ -82,30 +82,27 @@ class Inspection:
             "problems": problems,
         }
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         parts = [summarize(self.dataset, most_notes=None), self._figures(), self._findings()]
-        # A name from a file must not be able to steer the terminal.
-        return "".join(
-            c if c.isprintable() or c == "\n" else repr(c)[1:-1]
-            for c in "\n\n".join(filter(None, parts))
-        )
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return f'<pre style="white-space: pre-wrap">{html.escape(str(self))}</pre>'
+        return "\n\n".join(filter(None, parts))
 
     def _figures(self) -> str:
         figures = self.statistics
         distances = sorted(figures.shortest_distances.items(), key=lambda pair: pair[1])
         rows = {
-            "Atoms": _listed([f"{name} {count:,}" for name, count in figures.elements.items()]),
-            "Groups": _listed([f"{name} ({count:,})" for name, count in figures.groups.items()]),
+            "Atoms": listed(
+                (f"{name} {count:,}" for name, count in figures.elements.items()), _MOST_LISTED
+            ),
+            "Groups": listed(
+                (f"{name} ({count:,})" for name, count in figures.groups.items()), _MOST_LISTED
+            ),
             "Energy (eV/atom)": _spread(figures.energy_per_atom, ".4f"),
             "Force (eV/Å)": _spread(figures.force_length, ".3g"),
             "Pressure (eV/Å³)": _spread(figures.pressure, ".3g"),
             f"Neighbors in {NEIGHBOR_CUTOFF:g} Å": _spread(figures.neighbors, ".0f"),
-            "Shortest (Å)": _listed([f"{pair} {length:.2f}" for pair, length in distances]),
+            "Shortest (Å)": listed(
+                (f"{pair} {length:.2f}" for pair, length in distances), _MOST_LISTED
+            ),
         }
         lines = [f"{title:<18}{text}" for title, text in rows.items() if text]
         if figures.frames_measured < figures.frames:
@@ -144,11 +141,6 @@ def inspect(dataset: Any, test: Any = None) -> Inspection:
     dataset = read(dataset)
     audit = full_checks(dataset, None if test is None else read(test))
     return Inspection(dataset, statistics_of(dataset), *audit)
-
-
-def _listed(items: list[str]) -> str:
-    more = f", and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(items[:_MOST_LISTED]) + more
 
 
 def _spread(values: dict[str, float] | None, style: str) -> str:

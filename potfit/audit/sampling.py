@@ -7,6 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from potfit.data.dataset import Dataset
+from potfit.data.kinds import rank_within
 from potfit.data.summary import describe_conventions
 from potfit.exceptions import PotfitError
 from potfit.neighbors.search import neighbor_pairs
@@ -67,10 +68,7 @@ def spread_over_files(
 
 
 def _take_turns(frames: np.ndarray, groups: np.ndarray, turns: int) -> np.ndarray:
-    order = np.argsort(groups, kind="stable")
-    ranks = np.empty(len(frames), dtype=np.int64)
-    ranks[order] = np.arange(len(frames)) - np.searchsorted(groups[order], groups[order])
-    return frames[np.argsort(np.minimum(ranks, turns), kind="stable")]
+    return frames[np.argsort(np.minimum(rank_within(groups), turns), kind="stable")]
 
 
 def of_common_elements(dataset: Dataset, frames: np.ndarray) -> np.ndarray:

@@ -105,17 +105,12 @@ def template() -> None:
 
 def _parse_change(change: str) -> dict[str, Any]:
     """A dotted name reaches into a setting, as in loss.energy=10."""
-    import yaml
-
-    from potfit.train.settings.config import parse_yaml
+    from potfit.support.yaml_text import parse_yaml
 
     name, equals, text = change.partition("=")
-    try:
-        value = parse_yaml(text)
-    except (yaml.YAMLError, ValueError):
-        equals = ""
     if not equals:
         raise PotfitError(f"--set {change!r} cannot be read. Write it like --set channels=64.")
+    value = parse_yaml(text, f"--set {change!r}")
     for part in reversed(name.strip().split(".")):
         value = {part: value}
     return value

@@ -3,19 +3,24 @@
 import dataclasses
 import hashlib
 import itertools
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
+import pydantic
 
 from potfit.data.elements import chemical_symbols, type_names
+from potfit.data.labels import LABELS, Label, as_rows
 from potfit.data.options import ReadOptions
 from potfit.data.splitting import frame_keys, held_out
 from potfit.exceptions import PotfitError
+from potfit.support.atomic_write import PathLike
 from potfit.support.destinations import FileId
 from potfit.support.limits import MOST_FIELDS, require_within
+from potfit.support.profile import device_profile
+from potfit.support.templates import html_of
+from potfit.support.validation import Weight, Whole, validated
 from potfit.support.wording import counted, spell_option
 
 if TYPE_CHECKING:
@@ -25,14 +30,13 @@ if TYPE_CHECKING:
 FRAME_ARRAYS: dict[str, tuple[tuple[int, ...], type]] = {
     "cells": ((3, 3), np.float64),
     "pbc": ((3,), np.bool_),
-    "energies": ((), np.float64),
-    "stresses": ((6,), np.float64),
+    **{own.array: (own.shape, np.float64) for own in LABELS if not own.per_atom},
     "frame_weights": ((), np.float64),
 }
 ATOM_ARRAYS: dict[str, tuple[tuple[int, ...], type]] = {
     "numbers": ((), np.int64),
     "positions": ((3,), np.float64),
-    "forces": ((3,), np.float64),
+    **{own.array: (own.shape, np.float64) for own in LABELS if own.per_atom},
     "atom_weights": ((), np.float64),
 }
 # Two calculations of one isolated atom agree to this, in eV.
@@ -141,12 +145,10 @@ class Dataset:
         self, index: int | np.integer | slice | Sequence[int] | np.ndarray
     ) -> "Dataset":
         frames = self._frames_at(index)
-        counts = self.atom_counts[frames]
-        offsets = np.concatenate([[0], np.cumsum(counts)])
-        atoms = np.arange(offsets[-1]) + np.repeat(self.offsets[frames] - offsets[:-1], counts)
+        atoms = self.atoms_of(frames)
         return dataclasses.replace(
             self,
-            offsets=offsets,
+            offsets=np.concatenate([[0], self.atom_counts[frames].cumsum()]),
             origins=self.origins[frames],
             isolated_energies=dict(self.isolated_energies),
             frame_fields=_select_fields(self.frame_fields, frames),
@@ -170,16 +172,15 @@ class Dataset:
             raise IndexError(f"index out of range for {counted(len(self), 'frame')}")
         return np.where(wanted < 0, wanted + len(self), wanted)
 
-    def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+    @validated
+    def split(
+        self, fraction: Annotated[Weight, pydantic.Field(le=1)], seed: Whole = 0
+    ) -> tuple["Dataset", "Dataset"]:
         """A random `fraction` of the frames and the rest, each in the original order.
 
         The smaller part takes stretches of trajectories, and at most half of a rare kind of frame.
         Where the fraction is strictly between 0 and 1 and there are two frames, neither is empty.
         """
-        if not 0 <= fraction <= 1:
-            raise PotfitError(f"The fraction of a split must be from 0 to 1, not {fraction}.")
-        if seed < 0:
-            raise PotfitError(f"The seed of a split must be zero or more, not {seed}.")
         count = round(fraction * len(self))
         if 0 < fraction < 1:
             count = max(1, min(count, len(self) - 1))
@@ -192,13 +193,28 @@ class Dataset:
         source, frame = self.origins[index]
         return f"{self.sources[source].name}, frame {frame}"
 
-    def label_counts(self) -> dict[str, int]:
-        """The number of energies, of force components and of frames with a stress."""
+    def label_counts(self, labels: Iterable[Label] = LABELS) -> dict[str, int]:
+        """By label, the number of frames that have it, or for one of atoms that of its components."""
+        known = {own: np.isfinite(as_rows(own.values(self))) for own in labels}
         return {
-            "energy": int(np.isfinite(self.energies).sum()),
-            "forces": int(np.isfinite(self.forces).sum()),
-            "stress": int(np.isfinite(self.stresses).any(axis=1).sum()),
+            own.name: int(np.sum(k if own.per_atom else k.any(axis=1))) for own, k in known.items()
         }
+
+    def with_labels(self, by_label: Mapping[str, np.ndarray]) -> "Dataset":
+        """A copy with these values of "energy", "forces" and "stress", and none of the others."""
+        arrays: dict[str, Any] = {
+            own.array: by_label.get(own.name, own.values(self) * np.nan) for own in LABELS
+        }
+        return dataclasses.replace(self, **arrays)
+
+    def atoms_of(self, frames: np.ndarray) -> np.ndarray:
+        """The indices of the atoms of some frames, in the order of those frames."""
+        sizes = self.atom_counts[frames]
+        return np.arange(sizes.sum()) + np.repeat(self.offsets[frames + 1] - sizes.cumsum(), sizes)
+
+    def first_frames(self, order: np.ndarray, atoms: float) -> np.ndarray:
+        """The start of an order of frames that has at most so many atoms, or else one frame."""
+        return order[: max(np.searchsorted(self.atom_counts[order].cumsum(), atoms, "right"), 1)]
 
     def fingerprint(self) -> str:
         """A hash of geometry, labels, weights and isolated energies; paths and fields stay out."""
@@ -225,7 +241,7 @@ class Dataset:
 
         return to_atoms(self)
 
-    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def write(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the store (.h5) or extended XYZ (.xyz, .extxyz, perhaps compressed), atomically.
 
         An earlier file of that name needs `overwrite`. A file that the frames came from is refused.
@@ -239,9 +255,9 @@ class Dataset:
         return f"<Dataset of {counted(len(self), 'frame')}: {symbols or 'no atoms'}>"
 
     def _repr_html_(self) -> str:
-        from potfit.data.display import dataset_facts, html_facts
+        from potfit.data.summary import dataset_facts
 
-        return html_facts(dataset_facts(self))
+        return html_of("facts", dataset_facts(self))
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
@@ -272,6 +288,17 @@ def join(parts: Sequence[Dataset]) -> Dataset:
             for name in (*FRAME_ARRAYS, *ATOM_ARRAYS)
         },
     )
+
+
+def side_by_side(sets: Iterable[Dataset]) -> Dataset:
+    """The frames of several sets as one, whether or not their isolated atoms agree."""
+    return join([dataclasses.replace(data, isolated_energies={}) for data in sets])
+
+
+def runs_of_frames(atom_counts: np.ndarray, atoms: int | None = None) -> list[np.ndarray]:
+    """The indices of runs of frames with about so many atoms; by default what the device takes."""
+    runs = (atom_counts.cumsum() - atom_counts) // (atoms or device_profile().part_atoms)
+    return np.split(np.arange(len(atom_counts)), np.flatnonzero(np.diff(runs)) + 1)
 
 
 def add_isolated_energy(known: dict[int, float], number: int, energy: float, place: str) -> None:

@@ -1,90 +1,18 @@
 """The conventions of one file, as the user states them."""
 
-import contextlib
 import dataclasses
-import math
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 import numpy as np
+import pydantic
 
 from potfit.data import units
 from potfit.data.elements import atomic_number, chemical_symbols
-from potfit.exceptions import PotfitError
-from potfit.support.wording import as_listed, suggest
+from potfit.support.validation import Count, Weight, parsed_by, require_known, validate_fields
 
 VOIGT_ORDER = ("xx", "yy", "zz", "yz", "xz", "xy")
-_CHOICES = {
-    "force_sign": ("force", "gradient"),
-    "stress_sign": ("tension", "compression"),
-    "isolated_atoms": ("reference", "keep", "drop"),
-}
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """How to read a file. What is None comes from the format; docs/data.md has the table.
-
-    Units and signs describe the numbers in the file. A key of "none" leaves that label out.
-    """
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
-
-    format: str | None = None
-    labels: str | None = None
-    energy_key: str | None = None
-    forces_key: str | None = None
-    stress_key: str | None = None
-    virial_key: str | None = None
-    energy_unit: str | None = None
-    length_unit: str | None = None
-    force_unit: str | None = None
-    stress_unit: str | None = None
-    force_sign: str | None = None
-    stress_sign: str | None = None
-    stress_order: str | None = None
-    energy_shift: float | dict[str, float] | str | None = None
-    elements: dict[str | int, str] | list[str] | str | None = None
-    cell: list[float] | list[list[float]] | str | None = None
-    pbc: bool | list[bool] | str | None = None
-    weight: float = 1.0
-    isolated_atoms: str = "reference"
-    skip_frames: list[int] | int | str | None = None
-    every: int = 1
-    keep_whole_frames: bool = False
-    keep_unconverged: bool = False
-
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = as_listed(getattr(self, field.name), _CHOICES.get(field.name, ()))
-            object.__setattr__(self, field.name, value)
-            if value is None and field.default is None:
-                continue
-            try:
-                _CHECKS.get(field.name, _text)(value)
-            except (PotfitError, TypeError, ValueError) as error:
-                raise PotfitError(f"The option {field.name}={value!r} is wrong: {error}") from None
-
-    def updated(self, changes: Mapping[str, Any]) -> "ReadOptions":
-        """A copy with those `changes` that are not None. They may be text, as flags give them."""
-        names = [field.name for field in dataclasses.fields(self)]
-        for name in changes:
-            if name not in names:
-                raise PotfitError(f"{name!r} is no reading option. {suggest(str(name), names)}")
-        given = {name: value for name, value in changes.items() if value is not None}
-        for name, value in given.items():
-            if isinstance(value, str) and name in ("weight", "energy_shift", "every"):
-                with contextlib.suppress(ValueError):
-                    given[name] = int(value) if name == "every" else float(value)
-            elif isinstance(value, str) and name.startswith("keep_"):
-                given[name] = TRUTH_VALUES.get(value.lower(), value)
-        return dataclasses.replace(self, **given)
-
-    @property
-    def type_map(self) -> dict[str, str] | None:
-        """`elements` in the form that `numbers_of_types` takes."""
-        return None if self.elements is None else _type_map(self.elements)
 
 
 def parse_cell(value: Any) -> np.ndarray:
@@ -113,7 +41,7 @@ TRUTH_VALUES = dict.fromkeys(("t", "true", ".true.", "yes", "1"), True) | dict.f
 
 def parse_stress_order(value: str) -> list[int]:
     """For each Voigt component, its position among a file's six."""
-    names = ["".join(sorted(word.lower())) for word in _words(_text(value))]
+    names = ["".join(sorted(word.lower())) for word in _words(value)]
     if sorted(names) != sorted(VOIGT_ORDER):
         raise ValueError("name the six components in the file's order, as in xx,yy,zz,xy,yz,zx.")
     return [names.index(name) for name in VOIGT_ORDER]
@@ -164,44 +92,54 @@ def _pairs(text: str) -> dict[str, str]:
     return dict(pairs)
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("give text.")
-    return value
+_Text = Annotated[str, pydantic.Field(pattern=r"\S"), "it should be text"]
+_Truth = Annotated[
+    bool, pydantic.BeforeValidator(lambda value: TRUTH_VALUES.get(str(value).lower(), value))
+]
 
 
-def _one_of(*choices: object) -> Callable[[Any], None]:
-    def check(value: Any) -> None:
-        if value not in choices:
-            raise ValueError(f"give one of {', '.join(map(str, choices))}.")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a file. What is None comes from the format; docs/data.md has the table.
 
-    return check
+    Units and signs describe the numbers in the file. A key of "none" leaves that label out.
+    Any value may be given as text, as flags give it.
+    """
 
+    format: _Text | None = None
+    labels: _Text | None = None
+    energy_key: _Text | None = None
+    forces_key: _Text | None = None
+    stress_key: _Text | None = None
+    virial_key: _Text | None = None
+    energy_unit: Annotated[str, parsed_by(units.energy_factor)] | None = None
+    length_unit: Annotated[str, parsed_by(units.length_factor)] | None = None
+    force_unit: Annotated[str, parsed_by(units.force_factor)] | None = None
+    stress_unit: Annotated[str, parsed_by(units.stress_factor)] | None = None
+    force_sign: Literal["force", "gradient"] | None = None
+    stress_sign: Literal["tension", "compression"] | None = None
+    stress_order: Annotated[str, parsed_by(parse_stress_order)] | None = None
+    energy_shift: Annotated[Any, parsed_by(parse_energy_shift)] = None
+    elements: Annotated[Any, parsed_by(_type_map)] = None
+    cell: Annotated[Any, parsed_by(parse_cell)] = None
+    pbc: Annotated[Any, parsed_by(parse_pbc)] = None
+    weight: Weight = 1.0
+    isolated_atoms: Literal["reference", "keep", "drop"] = "reference"
+    skip_frames: Annotated[Any, parsed_by(parse_frame_ranges)] = None
+    every: Count = 1
+    keep_whole_frames: _Truth = False
+    keep_unconverged: _Truth = False
 
-def _weight(value: Any) -> None:
-    if isinstance(value, str) or not (math.isfinite(value) and value >= 0):
-        raise ValueError("give a number that is zero or more.")
+    def __post_init__(self) -> None:
+        validate_fields(self)
 
+    def updated(self, changes: Mapping[str, Any]) -> "ReadOptions":
+        """A copy with those `changes` that are not None."""
+        require_known(changes, vars(self), "reading option")
+        given = {name: value for name, value in changes.items() if value is not None}
+        return dataclasses.replace(self, **given)
 
-def _stride(value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError("give a whole number from 1, such as 10 for every tenth frame.")
-
-
-_CHECKS: dict[str, Callable[[Any], object]] = {
-    "energy_unit": lambda unit: units.energy_factor(_text(unit)),
-    "length_unit": lambda unit: units.length_factor(_text(unit)),
-    "force_unit": lambda unit: units.force_factor(_text(unit)),
-    "stress_unit": lambda unit: units.stress_factor(_text(unit)),
-    "stress_order": parse_stress_order,
-    "energy_shift": parse_energy_shift,
-    "elements": _type_map,
-    "cell": parse_cell,
-    "pbc": parse_pbc,
-    "weight": _weight,
-    "skip_frames": parse_frame_ranges,
-    "every": _stride,
-    "keep_whole_frames": _one_of(True, False),
-    "keep_unconverged": _one_of(True, False),
-    **{name: _one_of(*choices) for name, choices in _CHOICES.items()},
-}
+    @property
+    def type_map(self) -> dict[str, str] | None:
+        """`elements` in the form that `numbers_of_types` takes."""
+        return None if self.elements is None else _type_map(self.elements)

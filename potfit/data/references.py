@@ -10,7 +10,7 @@ import numpy as np
 from potfit.data.atom_energies import plausible_energies
 from potfit.data.dataset import Dataset
 from potfit.data.elements import atomic_number, chemical_symbols
-from potfit.data.weights import label_weights
+from potfit.data.labels import ENERGY
 from potfit.exceptions import PotfitError
 
 
@@ -37,17 +37,12 @@ def reference_energies(dataset: Dataset, given: Mapping[Any, float] | None = Non
         number: (energy, "given") for number, energy in checked_references(given or {}).items()
     }
     energies = fit_per_element(dataset, dataset.energies, {z: e for z, (e, _) in known.items()})
-    labelled = counted_energies(dataset)
+    labelled = ENERGY.counts_in(dataset)
     origins = {
         number: known[number][1] if number in known else "least squares" if seen else "none"
         for number, seen in zip(energies, dataset.compositions()[labelled].any(axis=0), strict=True)
     }
     return References(energies, origins)
-
-
-def counted_energies(dataset: Dataset) -> np.ndarray:
-    """(frames,) whether each has an energy with a weight."""
-    return np.isfinite(dataset.energies) & (dataset.frame_weights > 0)
 
 
 def fit_per_element(
@@ -64,7 +59,7 @@ def fit_per_element(
     elements = dataset.elements
     energies = np.zeros(len(elements)) if guesses is None else np.array(guesses[0], float)
     energies = np.array([fixed.get(z, e) for z, e in zip(elements, energies, strict=True)], float)
-    weights = label_weights(dataset).energies
+    weights = ENERGY.weights(dataset)
     labelled = np.isfinite(frame_energies) & (weights > 0)
     compositions = dataset.compositions()[labelled]
     free = np.array([number not in fixed for number in elements], bool) & compositions.any(axis=0)
@@ -104,3 +99,16 @@ def checked_references(given: Mapping[Any, float]) -> dict[int, float]:
                 f"eV, not {value!r}."
             )
     return energies
+
+
+def fit_by_composition(data: Dataset, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One energy for each element that explains the finite `energies` (frames,) per atom best.
+
+    Returns:
+        (elements,) eV, and (frames,) eV, their sum over each frame.
+    """
+    compositions, known = data.compositions(), np.isfinite(energies)
+    sizes = data.atom_counts[known]
+    shares = compositions[known] / sizes[:, None]
+    shifts = np.linalg.lstsq(shares, energies[known] / sizes, rcond=None)[0]
+    return shifts, compositions @ shifts

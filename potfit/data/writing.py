@@ -1,12 +1,11 @@
 """Writing a Dataset in the format that a file's name asks for."""
 
 import hashlib
-import os
 from pathlib import Path
 
 from potfit.data.dataset import Dataset
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import atomic_path
+from potfit.support.atomic_write import PathLike, atomic_path
 from potfit.support.destinations import FileId, check_destination, file_id
 from potfit.support.files import COMPRESSIONS
 
@@ -14,7 +13,7 @@ from potfit.support.files import COMPRESSIONS
 _written: set[FileId] = set()
 
 
-def write(dataset: Dataset, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+def write(dataset: Dataset, path: PathLike, overwrite: bool = False) -> None:
     """Write the store or extended XYZ. The file appears only once it is whole.
 
     Without `overwrite`, it replaces only what this process wrote, or a file of the same content.

@@ -3,11 +3,8 @@
 import numpy as np
 from ase import Atoms
 from ase.data import atomic_numbers, covalent_radii
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from potfit.graph.edges import frame_edges
-from potfit.uncertainty.distances import edge_ends
+from potfit.graph.edges import structure_edges
 
 # A bond is made within the first multiple of the sum of radii, and lost beyond the second.
 _BONDED, _BROKEN = 1.25, 1.8
@@ -20,13 +17,8 @@ def molecules(atoms: Atoms, stretch: float = 1.35) -> np.ndarray:
 
     Two atoms are bonded within `stretch` times the sum of their covalent radii.
     """
-    radii = covalent_radii[atoms.numbers]
-    reach = 2 * stretch * radii.max()
-    edges = frame_edges(atoms.positions, atoms.cell.array, atoms.pbc, reach, np.float64)
-    first, second, distances = edge_ends(edges)
-    bonded = distances < stretch * (radii[first] + radii[second])
-    links = coo_array((np.ones(bonded.sum()), (first[bonded], second[bonded])), (len(atoms),) * 2)
-    return connected_components(links, directed=False)[1]
+    reach = 2 * stretch * covalent_radii[atoms.numbers].max()
+    return structure_edges(atoms, reach).molecules(atoms.numbers, stretch)
 
 
 class BondWatch:

@@ -8,12 +8,13 @@ from time import monotonic
 import numpy as np
 from ase import Atoms
 
-from potfit.graph.edges import Edges, frame_edges
-from potfit.graph.shapes import shape_work
+from potfit.graph.edges import structure_edges
+from potfit.graph.shapes import roomy_shape, shape_work
 from potfit.graph.table import Shape, extra_rows
-from potfit.inference.calculator import Calculator, _roomy_shape
-from potfit.inference.cost import compile_seconds
+from potfit.inference.calculator import Calculator
 from potfit.inference.estimator import GROUP
+from potfit.inference.evaluator import Evaluator, compile_seconds
+from potfit.inference.predictions import Readings
 from potfit.potential import Potential
 
 _SPARE_ROWS = 16
@@ -23,18 +24,41 @@ class OutOfTime(Exception):
     """The probe's deadline has passed, or would pass while it compiles."""
 
 
-class Probe(Calculator):
-    """A calculator without uncertainty that takes any shape it has, however much is padding.
+class _Hurried(Evaluator):
+    """Takes any shape that it has, however much is padding. The deadline is on the monotonic clock."""
 
-    Attributes:
-        deadline: On the monotonic clock.
-    """
+    def __init__(self, potential: Potential, deadline: float) -> None:
+        super().__init__(potential)
+        self.deadline, self._compile_seconds = deadline, compile_seconds(potential)
+        self._compiled: set[Shape] = set()
+
+    def structure(self, atoms: Atoms) -> Readings:
+        started, compiled = monotonic(), len(self._compiled)
+        if started >= self.deadline:
+            raise OutOfTime
+        readings = super().structure(atoms)
+        if len(self._compiled) > compiled:
+            self._compile_seconds = max(self._compile_seconds, monotonic() - started)
+        return readings
+
+    def shape_for(self, neighbor_counts: np.ndarray) -> Shape:
+        fitting = [shape for shape in self.shapes if shape.holds(neighbor_counts)]
+        shape = min(fitting, key=shape_work) if fitting else roomy_shape(neighbor_counts)
+        if shape not in self._compiled and monotonic() + self._compile_seconds > self.deadline:
+            raise OutOfTime
+        self._compiled.add(shape)
+        self.shapes += [shape] * (not fitting)
+        return shape
+
+
+class Probe(Calculator):
+    """A calculator that gives no uncertainty, and raises `OutOfTime` after so many seconds."""
+
+    _evaluator: _Hurried
 
     def __init__(self, potential: Potential, seconds: float = math.inf) -> None:
-        super().__init__(potential._attach(GROUP, {}))
-        self.deadline = monotonic() + seconds
-        self._compiled: set[Shape] = set()
-        self._compile_seconds = compile_seconds(potential)
+        super().__init__(potential.attach(GROUP, {}))
+        self._evaluator = _Hurried(self.potential, monotonic() + seconds)
 
     def _heed_formula(self, atoms: Atoms, species: np.ndarray) -> None:
         """A probe compares only the energies of frames with one formula."""
@@ -42,25 +66,20 @@ class Probe(Calculator):
     @contextlib.contextmanager
     def share_of_time(self, share: float) -> Iterator[None]:
         """Bring the deadline forward, to this share of the time that is left."""
-        before, now = self.deadline, monotonic()
-        self.deadline = min(now + share * (before - now), before)
+        before, now = self._evaluator.deadline, monotonic()
+        self._evaluator.deadline = min(now + share * (before - now), before)
         try:
             yield
         finally:
-            self.deadline = before
+            self._evaluator.deadline = before
 
     def seconds_left(self) -> float:
-        return self.deadline - monotonic()
+        return self._evaluator.deadline - monotonic()
 
     def make_room(self, structures: Sequence[Atoms]) -> None:
         """Compile one shape that holds each of these structures."""
-        counts = [
-            frame_edges(
-                a.positions, a.cell.array, a.pbc, self.potential.cutoff, "f4"
-            ).neighbor_counts
-            for a in structures
-        ]
-        shapes = [_roomy_shape(own) for own in counts]
+        counts = [structure_edges(own, self.potential.cutoff).neighbor_counts for own in structures]
+        shapes = list(map(roomy_shape, counts))
         width = max(shapes, key=shape_work).width
         extra = max(
             shape.extra_rows if shape.width == width else int(extra_rows(own + 2, width).sum())
@@ -68,40 +87,14 @@ class Probe(Calculator):
         )
         # In a small cell, one atom that moves brings many of its images into reach.
         extra += _SPARE_ROWS
-        self._shapes.append(Shape(1, max(shape.atoms for shape in shapes), extra, width))
+        self._evaluator.shapes.append(Shape(1, max(shape.atoms for shape in shapes), extra, width))
         self.per_atom(structures[0])
 
     @property
     def capacity(self) -> int | None:
         """The atoms that the smallest shape holds, if there is one."""
-        return min((shape.atoms for shape in self._shapes), default=None)
+        return min((shape.atoms for shape in self._evaluator.shapes), default=None)
 
-    def per_atom(self, atoms: Atoms) -> tuple[np.ndarray, ...]:
+    def per_atom(self, atoms: Atoms) -> dict[str, np.ndarray]:
         """The results of `predict_atoms`: without reference energies, and perhaps not finite."""
-        return tuple(array.mean(axis=0) for array in self._predict(atoms)[1])
-
-    def _predict(self, atoms: Atoms) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
-        started, compiled = monotonic(), len(self._compiled)
-        if started >= self.deadline:
-            raise OutOfTime
-        results = super()._predict(atoms)
-        if len(self._compiled) > compiled:
-            self._compile_seconds = max(self._compile_seconds, monotonic() - started)
-        return results
-
-    def _shape_for(self, edges: Edges) -> Shape:
-        counts = edges.neighbor_counts
-        fitting = [
-            shape
-            for shape in self._shapes
-            if len(counts) <= shape.atoms
-            and extra_rows(counts, shape.width).sum() <= shape.extra_rows
-        ]
-        shape = min(fitting, key=shape_work) if fitting else _roomy_shape(counts)
-        if shape not in self._compiled:
-            if monotonic() + self._compile_seconds > self.deadline:
-                raise OutOfTime
-            self._compiled.add(shape)
-        if not fitting:
-            self._shapes.append(shape)
-        return shape
+        return self._evaluator.structure(atoms).by_atom

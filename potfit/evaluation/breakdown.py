@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from potfit.evaluation.errors import UNITS, in_thousandths
+from potfit.data.labels import ENERGY, FORCES, Label, Quantity
 from potfit.evaluation.grouping import Category, group_by, is_continuous
 from potfit.exceptions import PotfitError
-from potfit.inference.predictions import Predictions, pairs
-from potfit.support.tables import Column
+from potfit.inference.predictions import Predictions
 
 # Each group of a stream takes 130 kB, so those that come after these share one row.
 _MOST_STREAMED_GROUPS = 1000
@@ -21,32 +20,13 @@ WEAKEST_FORCE = 0.01
 _LOWEST, _GROWTH, _BINS = 1e-10, math.log(1.01), 4200
 
 
-def _percent(share: float) -> str:
-    return f"{in_thousandths(share / 10)}%"
-
-
-def breakdown_columns(key: str) -> dict[str, Column]:
-    """How the rows of a breakdown are shown."""
-    headings = {"mae": "MAE", "rmse": "RMSE", "median": "median", "p90": "90%", "p99": "99%"}
-    headings |= {"max": "max", "bias": "bias"}
-    return {
-        "target": Column("target", lambda target: target.replace("_", " "), True),
-        "group": Column(key, str, True, "(none)"),
-        "unit": Column("unit", "m{}".format, True),
-        **{name: Column(heading, in_thousandths) for name, heading in headings.items()},
-        "relative": Column("relative", _percent),
-        "angle": Column("angle", "{:.1f}°".format),
-        "count": Column("count", "{:,}".format),
-    }
-
-
 class Breakdown:
     """With `exact` it takes one whole set, and otherwise any number of parts of a stream."""
 
     def __init__(self, key: str, exact: bool) -> None:
         self._key, self._exact = key, exact
         self._slots: dict[Category, int] = {}
-        self._tallies = {target: GroupTally(target, exact) for target in UNITS}
+        self._tallies: dict[Quantity, GroupTally] = {}
 
     def add(self, predictions: Predictions) -> None:
         data = predictions.data
@@ -57,12 +37,12 @@ class Breakdown:
                 f"The field {self._key!r} has many real values, whose ranges are not known in a "
                 "stream. Keep the predictions to break the errors down by it."
             )
-        for target, predicted, labels in pairs(predictions):
-            if target == "forces":
-                groups = codes if grouping.per_atom else codes[data.frame_of_atom]
-                self._tallies[target].add(groups, predicted, labels)
-            elif not grouping.per_atom:
-                self._tallies[target].add(codes, predicted, labels)
+        for quantity, pair in predictions.pairs.items():
+            tally = self._tallies.setdefault(quantity, GroupTally(quantity.label, self._exact))
+            if quantity.label.per_atom == grouping.per_atom:
+                tally.add(codes, *pair)
+            elif quantity.label.per_atom:
+                tally.add(codes[data.frame_of_atom], *pair)
 
     def _slot(self, group: Category) -> int:
         full = not self._exact and len(self._slots) >= _MOST_STREAMED_GROUPS
@@ -73,11 +53,13 @@ class Breakdown:
         """One for each target and each group that has labels of it."""
         ordered = sorted(self._slots, key=lambda group: group.order)
         rows = []
-        for target, tally in self._tallies.items():
+        for quantity, tally in self._tallies.items():
             for group in ordered:
                 if statistics := tally.statistics(self._slots[group]):
                     name = {} if self._key == "target" else {"group": group.name}
-                    rows.append({"target": target, **name, "unit": UNITS[target], **statistics})
+                    rows.append(
+                        {"target": quantity.name, **name, "unit": quantity.unit} | statistics
+                    )
         return rows
 
 
@@ -96,8 +78,8 @@ def has_direction(labels: np.ndarray) -> np.ndarray:
 class GroupTally:
     """With `exact` it holds every error. Otherwise percentiles are good to half a percent."""
 
-    def __init__(self, target: str, exact: bool) -> None:
-        self._target, self._exact = target, exact
+    def __init__(self, label: Label, exact: bool) -> None:
+        self._label, self._exact = label, exact
         self._sums = np.zeros((0, 7))
         self._largest = np.zeros(0)
         self._bins = np.zeros((0, 0 if exact else _BINS), np.int64)
@@ -119,7 +101,7 @@ class GroupTally:
             self._sums[:, column] += np.bincount(owners, weights, size)
         with np.errstate(invalid="ignore"):
             np.maximum.at(self._largest, owners, errors)
-            if self._target == "forces":
+            if self._label == FORCES:
                 strong = has_direction(labels)
                 for column, weights in ((5, None), (6, angles(predicted[strong], labels[strong]))):
                     self._sums[:, column] += np.bincount(groups[strong], weights, size)
@@ -137,14 +119,14 @@ class GroupTally:
             return None
         count, total, squares, signed, label_squares, directed, angle = self._sums[group].tolist()
         # Energies have no natural zero to be relative to.
-        has_scale = self._target in ("forces", "stress") and label_squares > 0
+        has_scale = self._label != ENERGY and label_squares > 0
         return {
             "mae": total / count,
             "rmse": math.sqrt(squares / count),
             **dict(zip(PERCENTILES, self._percentiles(group), strict=True)),
             "max": float(self._largest[group]),
             # The forces of a frame add up to nothing, and so do their errors.
-            "bias": None if self._target == "forces" else signed / count,
+            "bias": None if self._label == FORCES else signed / count,
             "relative": math.sqrt(squares / label_squares) if has_scale else None,
             "angle": angle / directed if directed else None,
             "count": int(count),

@@ -4,6 +4,7 @@ import numpy as np
 
 from potfit.data import Dataset
 from potfit.data.elements import type_names
+from potfit.data.labels import Quantity
 from potfit.evaluation.breakdown import angles, has_direction
 from potfit.evaluation.grouping import plain
 from potfit.inference.predictions import Predictions
@@ -17,28 +18,33 @@ def squared_errors(predicted: np.ndarray, labels: np.ndarray) -> tuple[np.ndarra
 
 def force_errors(predictions: Predictions) -> np.ndarray:
     """(atoms,) eV/Å, the length of the error in the components that have a label."""
-    assert predictions.forces is not None
+
     squares, counts = squared_errors(predictions.forces, predictions.data.forces)
     return np.where(counts > 0, np.sqrt(squares), np.nan)
 
 
+def error_column(quantity: Quantity) -> str:
+    """Its name among the `frame_errors`, such as "energy_error" or "force_rmse"."""
+    label = quantity.label
+    measure = "rmse" if label.per_atom or label.shape else "error"
+    return f"{label.noun}_{measure}{'_per_atom' * quantity.over_atoms}"
+
+
+@np.errstate(invalid="ignore")
 def frame_errors(predictions: Predictions) -> dict[str, np.ndarray]:
-    """Each (frames,). An energy's error is the prediction less the label."""
+    """Each (frames,). The error of a single number is the prediction less the label."""
     data, columns = predictions.data, {}
     starts = data.offsets[:-1]
-    if predictions.energies is not None:
-        columns["energy_error"] = predictions.energies - data.energies
-        columns["energy_error_per_atom"] = columns["energy_error"] / data.atom_counts
-    with np.errstate(invalid="ignore"):
-        if predictions.forces is not None:
-            squares, counts = squared_errors(predictions.forces, data.forces)
-            counts = np.add.reduceat(counts, starts)
-            columns["force_rmse"] = np.sqrt(np.add.reduceat(squares, starts) / counts)
-            largest = np.sqrt(np.maximum.reduceat(squares, starts))
-            columns["max_force_error"] = np.where(counts > 0, largest, np.nan)
-        if predictions.stresses is not None and np.isfinite(data.stresses).any():
-            squares, counts = squared_errors(predictions.stresses, data.stresses)
-            columns["stress_rmse"] = np.sqrt(squares / counts)
+    for quantity, (predicted, labels) in predictions.pairs.items():
+        name, (squares, counts) = error_column(quantity), squared_errors(predicted, labels)
+        if quantity.label.per_atom:
+            counts, largest = np.add.reduceat(counts, starts), np.maximum.reduceat(squares, starts)
+            columns[name] = np.sqrt(np.add.reduceat(squares, starts) / counts)
+            columns[f"max_{quantity.label.noun}_error"] = np.where(counts, np.sqrt(largest), np.nan)
+        elif not quantity.label.shape:
+            columns[name] = (predicted - labels)[:, 0]
+        elif counts.any():
+            columns[name] = np.sqrt(squares / counts)
     if predictions.force_uncertainty is not None:
         squares = np.add.reduceat(predictions.force_uncertainty**2, starts)
         columns["rms_force_uncertainty"] = np.sqrt(squares / data.atom_counts)
@@ -59,8 +65,7 @@ def frame_columns(predictions: Predictions) -> dict[str, np.ndarray]:
     """One row for each frame, with its place, energy, errors and fields."""
     data = predictions.data
     columns = places(data, np.arange(len(data))) | {"atoms": data.atom_counts}
-    if predictions.energies is not None:
-        columns |= {"energy": data.energies, "predicted_energy": predictions.energies}
+    columns |= _values(predictions, per_atom=False)
     fields = {name: list(map(plain, values)) for name, values in data.frame_fields.items()}
     return _with_fields(columns | frame_errors(predictions), fields)
 
@@ -88,9 +93,7 @@ def atom_columns(predictions: Predictions) -> dict[str, np.ndarray]:
     """One row for each atom, with the components of its forces, and all fields."""
     data = predictions.data
     columns = atom_errors(predictions, np.arange(len(data.numbers)))
-    if predictions.forces is not None:
-        for name, forces in (("force", data.forces), ("predicted_force", predictions.forces)):
-            columns |= {f"{name}_{axis}": forces[:, index] for index, axis in enumerate("xyz")}
+    columns |= _values(predictions, per_atom=True)
     fields, sizes = {}, data.atom_counts.tolist()
     for name, column in data.frame_fields.items():
         fields[name] = np.repeat(np.array(list(map(plain, column)), object), sizes).tolist()
@@ -101,6 +104,18 @@ def atom_columns(predictions: Predictions) -> dict[str, np.ndarray]:
             )
             fields[name] = [value for values in lists for value in values]
     return _with_fields(columns, fields)
+
+
+def _values(predictions: Predictions, per_atom: bool) -> dict[str, np.ndarray]:
+    """The labels that are numbers or vectors, and their predictions."""
+    columns, endings = {}, {(): [""], (3,): ["_x", "_y", "_z"]}
+    for (label, over_atoms), (predicted, labels) in predictions.pairs.items():
+        if label.per_atom == per_atom and not over_atoms:
+            for name, values in ((label.noun, labels), (f"predicted_{label.noun}", predicted)):
+                columns |= {
+                    name + end: values[:, i] for i, end in enumerate(endings.get(label.shape, ()))
+                }
+    return columns
 
 
 def _with_fields(columns: dict[str, np.ndarray], fields: dict[str, list]) -> dict[str, np.ndarray]:

@@ -2,37 +2,24 @@
 
 import collections
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from potfit.data import read
-from potfit.data.display import escape, printable
-from potfit.evaluation.breakdown import breakdown_columns
-from potfit.evaluation.errors import UNITS, require_labels
+from potfit.data.labels import LABELS, quantities_of
+from potfit.evaluation.errors import error_columns, require_labels
 from potfit.evaluation.predictors import predictor_for
 from potfit.evaluation.results import Evaluation, evaluation_of
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
-from potfit.support.tables import Column, Table
+from potfit.support.tables import Column, ShownAsTable, Table
 
 if TYPE_CHECKING:
     import pandas
 
 
-class Comparison(Mapping[str, Evaluation]):
+class Comparison(ShownAsTable, dict[str, Evaluation]):
     """The `Evaluation` of each potential, by its name. It prints and displays as one table."""
-
-    def __init__(self, evaluations: Mapping[str, Evaluation]) -> None:
-        self._evaluations = dict(evaluations)
-
-    def __getitem__(self, name: str) -> Evaluation:
-        return self._evaluations[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._evaluations)
-
-    def __len__(self) -> int:
-        return len(self._evaluations)
 
     def by(self, key: str, target: str | None = None) -> Table:
         """As `Evaluation.by`, with the potentials under each other in each group."""
@@ -42,8 +29,9 @@ class Comparison(Mapping[str, Evaluation]):
             for row in evaluation.by(key, target):
                 own = groups.setdefault((row["target"], row.get("group")), [])
                 own.append({"potential": name} | row)
-        order = sorted(groups, key=lambda group: list(UNITS).index(group[0]))
-        columns = breakdown_columns(key)
+        targets = [*quantities_of(LABELS), *(target for target, _ in groups)]
+        order = sorted(groups, key=lambda group: targets.index(group[0]))
+        columns = error_columns(key)
         first = {name: columns[name] for name in ("target", "group")}
         first["potential"] = Column("potential", str, True)
         return Table((row for group in order for row in groups[group]), first | columns)
@@ -52,15 +40,10 @@ class Comparison(Mapping[str, Evaluation]):
         """One row for each target and potential, in eV and Å."""
         return self.by("target").to_pandas()
 
-    def _notes(self) -> list[str]:
-        return [printable(f"{name}: {note}") for name, one in self.items() for note in one.notes]
-
-    def __repr__(self) -> str:
-        return "\n".join([repr(self.by("target")), *self._notes()])
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        return self.by("target")._repr_html_() + notes
+    def _table(self) -> Table:
+        table = self.by("target")
+        table.notes = [f"{name}: {note}" for name, one in self.items() for note in one.notes]
+        return table
 
 
 def compare(

@@ -2,22 +2,17 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.data.display import html_table, text_table
+from potfit.data.labels import LABELS, Label, Quantity, quantities_of
 from potfit.exceptions import PotfitError
-from potfit.graph import Batch
-from potfit.graph.batch import Loader
-from potfit.inference.derivatives import Prediction
-
-UNITS = {"energy": "eV", "energy_per_atom": "eV/atom", "forces": "eV/Å", "stress": "eV/Å³"}
-
-_ON_LEFT = (True, True, False, False, False, False)
+from potfit.inference.predictions import Predictions
+from potfit.support.tables import Column, ShownAsTable, Table
+from potfit.support.wording import as_listed, in_thousandths, suggest, thousandth_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,116 +26,82 @@ class TargetErrors:
     unit: str
 
 
-class Errors(Mapping[str, TargetErrors]):
-    """The errors of "energy", "energy_per_atom", "forces" and "stress", where there are labels.
+class Errors(ShownAsTable, dict[str, TargetErrors]):
+    """The errors of "energy", "energy_per_atom", "forces", "stress" and a model's own labels.
 
-    Values are in eV and Å. The table shows them in meV.
+    Only those with labels are there. Values are in eV and Å. The table shows them in meV.
     """
 
-    def __init__(self, targets: Mapping[str, TargetErrors]) -> None:
-        self._targets = dict(targets)
-
-    def __getitem__(self, target: str) -> TargetErrors:
-        return self._targets[target]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._targets)
-
-    def __len__(self) -> int:
-        return len(self._targets)
+    notes: Sequence[str] = ()
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """Plain values, ready for JSON."""
         return {target: dataclasses.asdict(errors) for target, errors in self.items()}
 
-    def __repr__(self) -> str:
-        return text_table(self._rows(), _ON_LEFT)
-
-    def _repr_html_(self) -> str:
-        return html_table(self._rows(), _ON_LEFT)
-
-    def _rows(self) -> list[list[str]]:
-        rows = [["target", "unit", "MAE", "RMSE", "max", "count"]]
-        for target, errors in self.items():
-            values = map(in_thousandths, (errors.mae, errors.rmse, errors.max))
-            rows.append([target.replace("_", " "), f"m{errors.unit}", *values, f"{errors.count:,}"])
-        return rows
+    def _table(self) -> Table:
+        rows = ({"target": target} | own for target, own in self.to_dict().items())
+        return Table(rows, error_columns(), self.notes)
 
 
-def in_thousandths(value: float) -> str:
-    """A thousand times the value, to three digits and with no exponent at ordinary sizes."""
-    value *= 1000
-    if not 1e-3 <= abs(value) < 1e7:
-        return f"{value:.3g}"
-    return f"{value:.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
-
-
-def atoms_of(data: Dataset, frames: np.ndarray) -> np.ndarray:
-    """The indices of the atoms of some frames, in the order of those frames."""
-    sizes = data.atom_counts[frames]
-    starts = np.cumsum(sizes) - sizes
-    return np.arange(sizes.sum()) + np.repeat(data.offsets[frames] - starts, sizes)
+def error_columns(key: str = "") -> dict[str, Column]:
+    """How rows of errors are shown, also in the groups of a key."""
+    headings = {"mae": "MAE", "rmse": "RMSE", "median": "median", "p90": "90%", "p99": "99%"}
+    headings |= {"max": "max", "bias": "bias"}
+    return {
+        "target": Column("target", lambda target: target.replace("_", " "), True),
+        "group": Column(key, str, True, "(none)"),
+        "unit": Column("unit", thousandth_of, True),
+        **{name: Column(heading, in_thousandths) for name, heading in headings.items()},
+        "relative": Column("relative", lambda share: f"{in_thousandths(share / 10)}%"),
+        "angle": Column("angle", "{:.1f}°".format),
+        "count": Column("count", "{:,}".format),
+    }
 
 
 class Tally:
-    """Adds up errors batch by batch in float64, and divides once."""
+    """Adds up errors part by part in float64, and divides once."""
 
     def __init__(self) -> None:
         # The count, the sum, the sum of squares and the largest of the absolute errors.
-        self._totals = {target: np.zeros(4) for target in UNITS}
+        self._totals: dict[Quantity, np.ndarray] = {}
 
-    def add(self, loader: Loader, batch: Batch, prediction: Prediction) -> None:
-        """Count one batch of `loader`, against the labels in their own precision."""
-        data, real, atom_mask = loader.data, batch.frames >= 0, np.asarray(batch.graph.atom_mask)
-        frames = batch.frames[real]
-        sizes = data.atom_counts[frames]
-        starts, atoms = np.cumsum(sizes) - sizes, atoms_of(data, frames)
-        atom_energies = np.asarray(prediction.atom_energies, np.float64)[atom_mask]
-        energies = np.add.reduceat(atom_energies, starts)
-        labels = data.energies[frames] - loader.baselines[frames]
-        self.count("energy", energies, labels)
-        self.count("energy_per_atom", energies / sizes, labels / sizes)
-        self.count("forces", np.asarray(prediction.forces)[atom_mask], data.forces[atoms])
-        self.count("stress", np.asarray(prediction.stresses)[real], data.stresses[frames])
-
-    def count(self, target: str, predicted: np.ndarray, labels: np.ndarray) -> None:
-        """Count the errors of one target, wherever there is a label."""
-        # The mask comes from the labels alone, so that a NaN prediction shows as a NaN error.
-        errors = np.abs(predicted - labels)[np.isfinite(labels)]
-        totals = self._totals[target]
-        totals[:3] += (errors.size, errors.sum(), np.square(errors).sum())
-        totals[3] = errors.max(initial=totals[3])
+    def add(self, predictions: Predictions) -> "Tally":
+        """Count the errors wherever there is a label."""
+        for quantity, (predicted, labels) in predictions.pairs.items():
+            # The mask comes from the labels alone, so that a NaN prediction shows as a NaN error.
+            errors = np.abs(predicted - labels)[np.isfinite(labels)]
+            totals = self._totals.setdefault(quantity, np.zeros(4))
+            totals[:3] += (errors.size, errors.sum(), np.square(errors).sum())
+            totals[3] = errors.max(initial=totals[3])
+        return self
 
     def errors(self) -> Errors:
         """The errors of all that was added."""
-        targets = {}
-        for target, totals in self._totals.items():
+        errors = Errors()
+        for quantity, totals in self._totals.items():
             count, total, squares, largest = totals.tolist()
             if count:
-                rmse = math.sqrt(squares / count)
-                targets[target] = TargetErrors(
-                    total / count, rmse, largest, int(count), UNITS[target]
-                )
-        return Errors(targets)
+                sizes = total / count, math.sqrt(squares / count), largest
+                errors[quantity.name] = TargetErrors(*sizes, int(count), quantity.unit)
+        return errors
 
 
-def predictions(
-    predict: Callable[[Batch], Any], batches: Iterable[Batch]
-) -> Iterator[tuple[Batch, Any]]:
-    """Each batch with its result on the host. The next batch runs while one is looked at."""
-    pending = None
-    for batch in batches:
-        started = batch, predict(batch)
-        if pending is not None:
-            yield pending[0], jax.device_get(pending[1])
-        pending = started
-    if pending is not None:
-        yield pending[0], jax.device_get(pending[1])
+def require_target(target: str, present: Collection[str]) -> str:
+    """The target as it is spelled here. Raise unless it is one of those that have errors."""
+    known = [*quantities_of(LABELS), *present]
+    if (target := as_listed(target, known)) not in known:
+        raise PotfitError(f"There is no target {target!r}. {suggest(str(target), known)}")
+    if target not in present:
+        raise PotfitError(
+            f"There are no errors of {target!r}: the frames have no such labels, or the calculator "
+            f"does not give them. Choose from {', '.join(present)}."
+        )
+    return target
 
 
-def require_labels(data: Dataset, purpose: str) -> None:
-    """Raise unless there is a frame with an energy, a force or a stress."""
-    if not any(data.label_counts().values()):
+def require_labels(data: Dataset, purpose: str, labels: Sequence[Label] = LABELS) -> None:
+    """Raise unless there is a frame with one of these labels."""
+    if not any(data.label_counts(labels).values()):
         names = ", ".join(source.name for source in data.sources[:3])
         found = "no energies, forces or stresses" if len(data) else "no frames"
         raise PotfitError(

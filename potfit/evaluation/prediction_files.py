@@ -2,7 +2,6 @@
 
 import dataclasses
 import lzma
-import os
 import zlib
 from collections.abc import Iterable
 from itertools import islice
@@ -11,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from potfit.data import Dataset
+from potfit.data.labels import as_rows
 from potfit.evaluation.columns import force_errors, frame_columns, frame_errors
 from potfit.exceptions import PotfitError
 from potfit.inference.predictions import Predictions
+from potfit.support.atomic_write import PathLike
 from potfit.support.destinations import check_destination, marked_by
 from potfit.support.files import COMPRESSIONS, open_text
 from potfit.support.tables import write_csv
@@ -28,7 +29,7 @@ _OWN_FIELDS = {
 _is_own_table = marked_by(b'"file","frame","index","atoms"')
 
 
-def check_predictions_path(path: str | os.PathLike[str], data: Dataset) -> Path:
+def check_predictions_path(path: PathLike, data: Dataset) -> Path:
     """The path, if predictions can be written to it and nothing is lost."""
     if not Path(path).name.lower().endswith((*_XYZ, ".csv")):
         raise PotfitError(
@@ -55,7 +56,7 @@ def _is_own_xyz(path: Path) -> bool:
     return True
 
 
-def write_predictions(predictions: Predictions, path: str | os.PathLike[str]) -> None:
+def write_predictions(predictions: Predictions, path: PathLike) -> None:
     """Extended XYZ or CSV, by the name."""
     target = check_predictions_path(path, predictions.data)
     fresh = dataclasses.replace(
@@ -87,15 +88,17 @@ def _with_predictions(predictions: Predictions) -> Dataset:
 
     # Without labels the errors would only be columns of NaN.
     errors = frame_errors(predictions).items()
-    by_frame = {"predicted_energy": predictions.energies}
-    by_frame |= {name: own for name, own in errors if has_labels or not np.isnan(own).all()}
-    frame_fields = {name: objects(a.tolist()) for name, a in by_frame.items() if a is not None}
-    if predictions.stresses is not None:
-        stresses = (None if np.isnan(own).all() else own for own in predictions.stresses)
-        frame_fields["predicted_stress"] = objects(stresses)
-    by_atom = {}
-    if predictions.forces is not None:
-        by_atom["predicted_forces"] = predictions.forces
+    by_frame = {name: own for name, own in errors if has_labels or not np.isnan(own).all()}
+    frame_fields, by_atom = {}, {}
+    for label in (own for own in predictions.labels if own.name in predictions.by_label):
+        name, values = f"predicted_{label.name}", predictions.by_label[label.name]
+        if label.per_atom:
+            by_atom[name] = as_rows(values) if values.ndim > 2 else values
+        elif label.shape:
+            frame_fields[name] = objects(None if np.isnan(own).all() else own for own in values)
+        else:
+            frame_fields[name] = objects(values.tolist())
+    frame_fields |= {name: objects(values.tolist()) for name, values in by_frame.items()}
     if predictions.forces is not None and has_labels:
         by_atom["force_error_vector"] = predictions.forces - data.forces
         by_atom["force_error"] = force_errors(predictions)

@@ -1,32 +1,39 @@
 """`evaluate`: where a potential is wrong on a data set."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from potfit.data import Dataset, read
-from potfit.data.display import escape
 from potfit.data.elements import chemical_symbols
 from potfit.data.formulas import doubt_about
-from potfit.evaluation.breakdown import Breakdown, breakdown_columns
+from potfit.data.labels import ENERGY, LABELS, Quantity, quantities_of, telling
+from potfit.data.references import fit_by_composition
+from potfit.evaluation.breakdown import Breakdown
 from potfit.evaluation.columns import atom_columns, frame_columns
-from potfit.evaluation.errors import Errors, Tally, TargetErrors, require_labels
+from potfit.evaluation.errors import (
+    Errors,
+    Tally,
+    TargetErrors,
+    error_columns,
+    require_labels,
+    require_target,
+)
 from potfit.evaluation.grouping import BUILT_IN, fields_in, require_key
 from potfit.evaluation.prediction_files import write_predictions
 from potfit.evaluation.predictors import predictor_for
 from potfit.evaluation.streaming import KEPT_WORST, Digest
 from potfit.evaluation.worst import ATOMS, Worst
 from potfit.exceptions import PotfitError
-from potfit.inference.predictions import Predictions, fit_by_composition, pairs, require_target
+from potfit.inference.predictions import Predictions
 from potfit.potential import Potential
+from potfit.support.atomic_write import PathLike
 from potfit.support.tables import Table, data_frame
+from potfit.support.validation import Whole, validate, validated
 from potfit.support.wording import as_listed
 
 if TYPE_CHECKING:
     import pandas
-
-Path = str | os.PathLike[str]
 
 
 class Evaluation(Errors):
@@ -46,6 +53,12 @@ class Evaluation(Errors):
         super().__init__(targets)
         self._details, self._potential, self.notes = details, potential, list(notes)
         self._breakdowns: dict[str, list[dict[str, Any]]] = {}
+
+    @property
+    def quantities(self) -> dict[str, Quantity]:
+        """What each of its targets is."""
+        labels = LABELS if self._potential is None else self._potential.labels
+        return {name: own for name, own in quantities_of(labels).items() if name in self}
 
     @property
     def predictions(self) -> Predictions:
@@ -78,60 +91,53 @@ class Evaluation(Errors):
                 f"The predictions were not kept. Evaluate again with by=[{key!r}], or keep them."
             )
         if target is None:
-            rows = [row for row in rows if key == "target" or row["target"] != "energy"]
+            shown = self if key == "target" else telling(self.quantities)
+            rows = [row for row in rows if row["target"] in shown]
         else:
-            target = require_target(target, list(self))
+            target = require_target(target, self)
             if not (rows := [row for row in rows if row["target"] == target]):
-                raise PotfitError(f"{key!r} groups atoms, so it breaks down only the forces.")
-        return Table(rows, breakdown_columns(key))
+                raise PotfitError(f"{key!r} groups atoms, so it breaks down only their labels.")
+        return Table(rows, error_columns(key))
 
     def worst_frames(self, count: int = 10, target: str | None = None) -> Table:
         """The frames with the largest errors of `target`; by default forces, if there are any."""
-        present = (own for own in ("forces", "energy_per_atom", "stress") if own in self)
-        return self._worst(require_target(target or next(present, "forces"), list(self)), count)
+        first = next(iter(telling(self.quantities)), "forces")
+        return self._worst(require_target(target or first, self), count)
 
     def worst_atoms(self, count: int = 10) -> Table:
         """The atoms with the longest error vectors of the force."""
-        require_target("forces", list(self))
+        require_target("forces", self)
         return self._worst(ATOMS, count)
 
     def _worst(self, name: str, count: int) -> Table:
-        if isinstance(count, str | float) or count < 0:
-            raise PotfitError(f"The count must be a whole number from 0, not {count!r}.")
+        count = validate(Whole, count, "count")
         if isinstance(self._details, Digest):
             if count > KEPT_WORST:
                 raise PotfitError(
                     f"Without the predictions, only the worst {KEPT_WORST} are known."
                 )
             return self._details.worst.table(name, count)
-        worst = Worst(count, (name,))
+        worst = Worst(count, name)
         worst.add(self._details)
         return worst.table(name, count)
 
-    def to_pandas(self, per: str = "frame") -> "pandas.DataFrame":
+    @validated
+    def to_pandas(self, per: Literal["frame", "atom"] = "frame") -> "pandas.DataFrame":
         """One row for each "frame" or "atom", with its place, errors and fields, in eV and Å."""
-        per = as_listed(per, ("frame", "atom"))
-        if per not in ("frame", "atom"):
-            raise PotfitError(f"A data frame has a row per 'frame' or per 'atom', not {per!r}.")
+
         columns = (frame_columns if per == "frame" else atom_columns)(self.predictions)
         return data_frame(columns).infer_objects()
 
-    def write(self, path: Path) -> None:
+    def write(self, path: PathLike) -> None:
         """Write the frames with predictions and errors as extended XYZ, or their rows as CSV."""
         write_predictions(self.predictions, path)
 
-    def write_report(self, path: Path, *, seconds: float = 60.0) -> None:
+    def write_report(self, path: PathLike, *, seconds: float = 60.0) -> None:
         """Write the report as one HTML file. Its audit and MD take about `seconds` at most."""
         from potfit.report import write_evaluation_report
 
-        require_labels(self.predictions.data, "report on")
-        write_evaluation_report(path, self, seconds)
-
-    def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.notes] if self else self.notes)
-
-    def _repr_html_(self) -> str:
-        return super()._repr_html_() + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        require_labels(self.predictions.data, "report on", self.predictions.labels)
+        write_evaluation_report(path, self, self._potential, seconds)
 
 
 def evaluate(
@@ -155,10 +161,11 @@ def evaluate(
         allow_unlabelled: Take a set without any label, for the predictions that are kept.
     """
     predict, keys = predictor_for(potential), [by] if isinstance(by, str) else list(by)
+    labels = LABELS if predict.potential is None else predict.potential.labels
     if keep:
         data = read(data)
         if not (allow_unlabelled and len(data)):
-            require_labels(data, "compare with")
+            require_labels(data, "compare with", labels)
         for key in keys:
             require_key(key, fields_in(data))
         return evaluation_of(predict(data), predict.potential, align_energies)
@@ -166,7 +173,7 @@ def evaluate(
         raise PotfitError("Energies can be aligned only if the predictions are kept.")
     keys = [as_listed(key, BUILT_IN) for key in keys]
     tally, digest, labelled, doubts = Tally(), Digest(keys), set[str](), list[str]()
-    for part in digest.parts(data):
+    for part in digest.parts(data, labels):
         if len(part):
             predictions = predict(part)
             digest.add(predictions)
@@ -185,10 +192,11 @@ def evaluation_of(
     data, tally, notes = predictions.data, Tally(), []
     if align_energies and predictions.energies is not None and data.label_counts()["energy"]:
         shifts, totals = fit_by_composition(data, data.energies - predictions.energies)
-        predictions = dataclasses.replace(predictions, energies=predictions.energies + totals)
+        aligned = predictions.by_label | {ENERGY.name: predictions.energies + totals}
+        predictions = dataclasses.replace(predictions, by_label=aligned)
         named = zip(data.elements, shifts.tolist(), strict=True)
-        listed = ", ".join(f"{chemical_symbols[number]} {shift:+.4f}" for number, shift in named)
-        notes.append(f"The energies were shifted to fit these labels, by {listed} eV per atom.")
+        each = ", ".join(f"{chemical_symbols[number]} {shift:+.4f}" for number, shift in named)
+        notes.append(f"The energies were shifted to fit these labels, by {each} eV per atom.")
     else:
         notes += _doubts(potential, data)
     labelled = _count(tally, predictions)
@@ -205,9 +213,10 @@ def _doubts(potential: Potential | None, data: Dataset) -> list[str]:
 
 def _count(tally: Tally, predictions: Predictions) -> set[str]:
     """Add the errors to the tally. Returns the targets that have labels."""
-    for target, predicted, labels in pairs(predictions):
-        tally.count(target, predicted, labels)
-    return {target for target, count in predictions.data.label_counts().items() if count}
+    tally.add(predictions)
+    return {
+        name for name, count in predictions.data.label_counts(predictions.labels).items() if count
+    }
 
 
 def _gaps(errors: Errors, labelled: set[str]) -> list[str]:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from potfit.data import Dataset, read
+from potfit.data.dataset import runs_of_frames
+from potfit.data.labels import Label, field_names
 from potfit.data.sources.store_view import StoreView, find_stores
 from potfit.evaluation.breakdown import Breakdown
 from potfit.evaluation.grouping import BUILT_IN, field_of, fields_in
-from potfit.evaluation.predictors import runs_of_frames
 from potfit.evaluation.worst import Worst
 from potfit.inference.predictions import Predictions
 
@@ -32,9 +33,10 @@ class Digest:
         for breakdown in self.breakdowns.values():
             breakdown.add(predictions)
 
-    def parts(self, source: Any) -> Iterator[Dataset]:
+    def parts(self, source: Any, labels: Sequence[Label]) -> Iterator[Dataset]:
         """The frames in order. Stores are read a part at a time, and other files together."""
         fields = [name for key in self.breakdowns if (name := field_of(key))]
+        fields += field_names(labels)
         is_list = isinstance(source, list | tuple) and len(source) > 0
         by_file = is_list and all(isinstance(item, str | os.PathLike | dict) for item in source)
         runs = itertools.groupby(source, lambda item: bool(find_stores(item))) if by_file else ()

@@ -13,10 +13,9 @@ import numpy as np
 
 import potfit
 from potfit.exceptions import PotfitError
-from potfit.export.frames import without_frames
-from potfit.models.description import describe, rebuild
-from potfit.potential import Potential
-from potfit.support.atomic_write import atomic_path, remove_leftovers
+from potfit.models.description import describe, has_custom_part
+from potfit.potential import Potential, PotentialLike
+from potfit.support.atomic_write import PathLike, atomic_path, remove_leftovers
 from potfit.support.destinations import check_destination
 
 RECORD = "export.json"
@@ -25,11 +24,11 @@ POTENTIAL = "exported.h5"
 
 
 def write_folder(
-    out: str | os.PathLike[str],
+    out: PathLike,
     code: str,
     files: Mapping[str, str | bytes],
     potential: Potential,
-    source: Potential | str | os.PathLike[str],
+    source: PotentialLike,
     /,
     **facts: Any,
 ) -> Path:
@@ -64,7 +63,7 @@ def write_folder(
 
 
 def _replaceable_files(
-    folder: Path, code: str, digests: Mapping[str, str], source: Potential | str | os.PathLike[str]
+    folder: Path, code: str, digests: Mapping[str, str], source: PotentialLike
 ) -> list[Path]:
     """Those of the earlier export. Raises if writing files with these digests would lose any."""
     record = check_destination(folder / RECORD, is_own=lambda _: True)
@@ -102,14 +101,12 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 def potential_bytes(potential: Potential, advice: str) -> bytes:
     """The content of the potential's file, which another process must be able to load."""
-    try:
-        rebuild(describe(potential.model))
-    except PotfitError as error:
+    if has_custom_part(describe(potential.model)):
         raise PotfitError(
             f"The potential has a model of your own, whose code no export can hold. {advice}"
-        ) from error
+        )
     with tempfile.TemporaryDirectory() as scratch:
-        without_frames(potential).save(Path(scratch, POTENTIAL))
+        potential.save(Path(scratch, POTENTIAL))
         return Path(scratch, POTENTIAL).read_bytes()
 
 

@@ -10,20 +10,16 @@ from ase.data import covalent_radii
 
 from potfit.exceptions import PotfitError
 from potfit.models.beads.bonded import Bonded
-from potfit.models.beads.model import BeadModel
+from potfit.models.beads.model import is_bead_model
 from potfit.models.beads.repulsion import Repulsion
 from potfit.models.beads.topology import Topology, partners_within, term_types
+from potfit.models.protocol import abilities_of
 from potfit.potential import Potential
 
 # Atoms touch at this share of their covalent radii, and beads at this share of their wall's range.
 _CONTACT = 0.9
 # A straight angle has no dihedral.
 _WIDEST_ANGLE = np.radians(160)
-
-
-def without_frames(potential: Potential) -> Potential:
-    """A copy without the training geometries that an older file may hold."""
-    return potential._attach("frames", {})
 
 
 def trial_frames(potential: Potential, elements: Collection[int] | None = None) -> list[Atoms]:
@@ -36,9 +32,9 @@ def trial_frames(potential: Potential, elements: Collection[int] | None = None) 
     if potential.topology is None or not potential.topology.bonds:
         frames = _grids(wanted, contacts, cutoff)
     else:
-        model = potential.model
-        terms = zip(model.terms, potential.params, strict=True) if type(model) is BeadModel else ()
-        bonded = next(((term, own) for term, own in terms if isinstance(term, Bonded)), None)
+        model: Any = potential.model
+        terms = zip(model.terms, potential.params, strict=True) if is_bead_model(model) else ()
+        bonded = next((own for own in terms if abilities_of(own[0]).form == "bonded"), None)
         if bonded is None or len(wanted) < len(potential.elements):
             raise PotfitError(
                 "A potential with bonds must come from thermo.make_priors, and be exported for "

@@ -1,6 +1,7 @@
 """The sum of a potential's pair terms, as a function to tabulate."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from potfit.exceptions import PotfitError
+from potfit.inference.derivatives import pair_gradients
 from potfit.runtime import precision
 
 # Where tables begin, in Å. Two hydrogen atoms repel each other there with about 40 eV.
@@ -25,16 +27,10 @@ def pair_function(terms: Sequence[tuple[Any, Any]]) -> PairFunction:
 
     @jax.jit
     def evaluate(own: jax.Array, other: jax.Array, distances: jax.Array) -> Any:
-        def energies(distances: jax.Array) -> jax.Array:
-            species = jnp.full(distances.shape, own), jnp.full(distances.shape, other)
-            total = jnp.zeros_like(distances)
-            for model, params in terms:
-                exact = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float64), params)
-                values = model.pair_energies(exact, *species, distances)
-                total += jnp.where(distances < model.cutoff, values, 0)
-            return total
-
-        return jax.jvp(energies, (distances,), (-jnp.ones_like(distances),))
+        exact = [(model, jax.tree.map(partial(jnp.asarray, dtype=float), p)) for model, p in terms]
+        species = jnp.full(distances.shape, own), jnp.full(distances.shape, other)
+        energies, gradients = pair_gradients(exact, *species, distances)
+        return energies, -gradients
 
     def on_host(own: int, other: int, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with precision("float64"):

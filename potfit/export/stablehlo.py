@@ -1,6 +1,5 @@
 """A potential as a StableHLO program for any number of atoms and neighbors."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,12 +11,15 @@ from ase.data import chemical_symbols
 
 from potfit.exceptions import PotfitError
 from potfit.export.folder import Results, read_record, write_folder
-from potfit.export.neighbor_table import in_rows, table_graph
-from potfit.graph.edges import frame_edges, species_of
+from potfit.graph.edges import structure_edges
+from potfit.graph.graph import table_graph
 from potfit.inference.derivatives import predict_atoms
 from potfit.models.beads.model import refuse_beads
-from potfit.potential import Potential, as_potential
+from potfit.models.protocol import require_edges_alone
+from potfit.neighbors.skin import in_rows
+from potfit.potential import PotentialLike, as_potential
 from potfit.runtime import precision, prepare_runtime
+from potfit.support.atomic_write import PathLike
 
 _PROGRAM = "potential.jax"
 _ARGUMENTS = {
@@ -32,16 +34,16 @@ _RESULTS = {
 }
 
 
-def to_stablehlo(
-    potential: Potential | str | os.PathLike[str], out: str | os.PathLike[str]
-) -> Path:
+def to_stablehlo(potential: PotentialLike, out: PathLike) -> Path:
     """Write a folder with the program for `jax.export.deserialize` and as text, and return it.
 
     Its `export.json` describes the arguments and results.
     """
     source, potential = potential, as_potential(potential)
     refuse_beads(potential.model, "The route to StableHLO", "It runs in LAMMPS, ASE and jax-md.")
-    lookup = species_of(np.arange(len(chemical_symbols)), potential.elements)
+    require_edges_alone(potential.model, "a StableHLO program")
+    lookup = np.full(len(chemical_symbols), -1, np.int32)
+    lookup[list(potential.elements)] = np.arange(len(potential.elements))
 
     @jax.jit
     def predict(numbers: jax.Array, neighbors: jax.Array, vectors: jax.Array) -> list[jax.Array]:
@@ -51,8 +53,8 @@ def to_stablehlo(
             jnp.maximum(species, 0), jnp.where(valid, neighbors, -1), vectors, potential.cutoff
         )
         params = jax.tree.map(jnp.asarray, potential.params)
-        energies, forces, strain_gradients = predict_atoms(potential.model, params, graph)
-        results = energies, forces, strain_gradients.sum(axis=0)
+        outputs = predict_atoms(potential.model, params, graph)
+        results = outputs["energy"], outputs["forces"], outputs["stress"].sum(axis=0)
         return [jnp.where(valid, result, jnp.nan) for result in results]
 
     atoms, width = jax.export.symbolic_shape("atoms, width")
@@ -104,9 +106,7 @@ def stablehlo_results(folder: Path, frames: Sequence[Atoms]) -> list[Results]:
         ) from error
     results = []
     for frame in frames:
-        edges = frame_edges(
-            frame.positions, frame.cell.array, frame.pbc, record["cutoff"], record["dtype"]
-        )
+        edges = structure_edges(frame, record["cutoff"], record["dtype"])
         counts, width = edges.neighbor_counts, max(int(edges.neighbor_counts.max()), 1)
         with precision(record["dtype"]):
             arrays = program.call(

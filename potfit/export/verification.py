@@ -1,7 +1,6 @@
 """Comparing an export, run in the code that it is for, with the ASE calculator."""
 
 import dataclasses
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +16,9 @@ from potfit.export.lammps.running import lammps_results
 from potfit.export.openmm.force import openmm_frame, openmm_results
 from potfit.export.stablehlo import stablehlo_results
 from potfit.inference.calculator import Calculator, UncertaintyWarning
-from potfit.potential import Potential, as_potential
+from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.support.atomic_write import PathLike
+from potfit.support.validation import Count, validated
 from potfit.support.wording import counted
 
 _LIMITS = {"energy": 1e-5, "forces": 1e-4, "stress": 1e-5}
@@ -50,12 +51,13 @@ class Verification:
         return "\n".join(lines)
 
 
+@validated
 def verify(
-    potential: Potential | str | os.PathLike[str],
-    folder: str | os.PathLike[str],
+    potential: PotentialLike,
+    folder: PathLike,
     *,
-    ranks: int = 1,
-    lmp: str | os.PathLike[str] | None = None,
+    ranks: Count = 1,
+    lmp: PathLike | None = None,
 ) -> Verification:
     """Run an export on made-up structures. A mismatch is a `PotfitError`.
 
@@ -67,8 +69,6 @@ def verify(
     """
     potential, folder = as_potential(potential), Path(folder).expanduser()
     record = read_record(folder)
-    if ranks < 1:
-        raise PotfitError(f"The number of ranks must be 1 or more, not {ranks}.")
     if record["code"] != "lammps" and (ranks != 1 or lmp):
         raise PotfitError(f"ranks and lmp are for LAMMPS, but {folder} is for {record['code']}.")
     elements = [atomic_number(symbol) for symbol in record["elements"]]

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from potfit.data import Dataset
-from potfit.data.weights import label_weights
+from potfit.data.labels import ENERGY, FORCES, LABELS, STRESS, ByLabel, Label
 from potfit.graph.edges import dataset_edges, dataset_species
-from potfit.graph.fields import Field
 from potfit.graph.graph import Graph
 from potfit.graph.packing import Pack
 from potfit.graph.shapes import shape_work
 from potfit.graph.table import Placement, Shape, tabulate
+from potfit.neighbors import lattice
 
 # Batches are built several at a time, since a small one costs more in Python than in arithmetic.
 _WORK_AT_ONCE = 100_000
@@ -22,7 +22,7 @@ _WORK_AT_ONCE = 100_000
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Batch:
+class Batch(ByLabel):
     """Each array has a leading axis of packs, left out below. Missing and padded labels are NaN.
 
     Attributes:
@@ -31,14 +31,9 @@ class Batch:
         frame_of_atom: (atoms,) index into the pack's frames.
         atom_counts: (frames,), 1 for padding.
         volumes: (frames,) Å³, 1 where the cell has none.
-        energies: (frames,) eV, less the reference energies.
-        forces: (atoms, 3) eV/Å.
-        stresses: (frames, 6) eV/Å³.
         frame_weights: (frames,).
-        energy_weights: (frames,) the frame's weight times that of its energy.
-        stress_weights: (frames,) the frame's weight times that of its stress.
-        atom_weights: (atoms,) the atom's weight times those of its frame and the frame's forces.
-        fields: Name -> (frames, ...) or (atoms, ...), the further labels that a fit asked for.
+        by_label: (frames or atoms, ...). Energies are less the reference energies.
+        weights: By label, (frames or atoms,), with those of the frame and the atom in them.
     """
 
     graph: Graph
@@ -46,14 +41,14 @@ class Batch:
     frame_of_atom: np.ndarray
     atom_counts: np.ndarray
     volumes: np.ndarray
-    energies: np.ndarray
-    forces: np.ndarray
-    stresses: np.ndarray
     frame_weights: np.ndarray
-    energy_weights: np.ndarray
-    stress_weights: np.ndarray
-    atom_weights: np.ndarray
-    fields: dict[str, np.ndarray]
+    by_label: dict[str, np.ndarray]
+    weights: dict[str, np.ndarray]
+
+    energy_weights = property(lambda self: self.weights[ENERGY.name])
+    atom_weights = property(lambda self: self.weights[FORCES.name])
+    stress_weights = property(lambda self: self.weights[STRESS.name])
+    fields = property(lambda self: self.by_label)
 
 
 class Loader:
@@ -65,7 +60,8 @@ class Loader:
         edges: Their neighbor lists.
         species: (atoms,) index into the elements.
         baselines: (frames,) eV, the sum of each frame's reference energies in float64.
-        weights: Those of the labels.
+        by_label, weights: As in a batch, for all frames.
+        inputs: The further inputs that the graphs carry.
     """
 
     def __init__(
@@ -73,53 +69,46 @@ class Loader:
         data: Dataset,
         elements: Sequence[int],
         cutoff: float,
-        reference_energies: Sequence[float] | np.ndarray,
-        dtype: DTypeLike,
-        fields: Sequence[Field] = (),
+        reference_energies: Sequence[float] | np.ndarray | None = None,
+        dtype: DTypeLike = np.float64,
+        labels: Sequence[Label] = LABELS,
+        inputs: Sequence[str] = (),
     ) -> None:
-        self.data, self.elements = data, tuple(elements)
-        self._fields = [(field, field.values(data)) for field in fields]
+        self.data, self.elements, self.labels, self.inputs = data, tuple(elements), labels, inputs
+        self.by_label = {label.name: label.values(data) for label in labels}
+        self.weights = {label.name: label.weights(data) for label in labels}
         self.species = dataset_species(data, elements)
         self.edges = dataset_edges(data, cutoff, dtype)
-        self.count_from(reference_energies)
-        volumes = np.abs(np.linalg.det(data.cells))
-        self._volumes = np.where(volumes > 0, volumes, 1.0)
-        self.weights = label_weights(data)
+        self.count_from([0] * len(elements) if reference_energies is None else reference_energies)
+        volumes = lattice.volumes(data.cells)
+        self.volumes = np.where(volumes > 0, volumes, 1.0)
 
     def count_from(self, reference_energies: Sequence[float] | np.ndarray) -> None:
         """Set the reference energies, in eV and in the order of the elements."""
         references = np.asarray(reference_energies, np.float64)
         self.baselines = np.add.reduceat(references[self.species], self.data.offsets[:-1])
-        self._energies = self.data.energies - self.baselines
+        self.by_label[ENERGY.name] = self.data.energies - self.baselines
 
     def batch(self, shape: Shape, packs: Sequence[Pack]) -> Batch:
         """The batch of these packs, as NumPy arrays."""
         placement = Placement(self.edges, packs, shape)
         dtype = self.edges.vectors.dtype
 
-        def by_frame(values: np.ndarray, padding: float) -> np.ndarray:
+        def spread(values: np.ndarray, padding: float, per_atom: bool = False) -> np.ndarray:
+            if per_atom:
+                return placement.spread_atoms(values[placement.atoms].astype(dtype), padding)
             return placement.spread_frames(values[placement.frames].astype(dtype), padding)
 
-        def by_atom(values: np.ndarray, padding: float) -> np.ndarray:
-            return placement.spread_atoms(values[placement.atoms].astype(dtype), padding)
-
+        layouts = [(label.name, label.per_atom) for label in self.labels]
         return Batch(
-            graph=tabulate(self.edges, self.species, placement),
+            graph=tabulate(self.edges, self.species, placement, self.inputs),
             frames=placement.spread_frames(placement.frames.astype(np.int32), -1),
             frame_of_atom=placement.spread_atoms(placement.frame_of_atom, 0),
-            atom_counts=by_frame(self.data.atom_counts, 1),
-            volumes=by_frame(self._volumes, 1),
-            energies=by_frame(self._energies, np.nan),
-            forces=by_atom(self.data.forces, np.nan),
-            stresses=by_frame(self.data.stresses, np.nan),
-            frame_weights=by_frame(self.data.frame_weights, 0),
-            energy_weights=by_frame(self.weights.energies, 0),
-            stress_weights=by_frame(self.weights.stresses, 0),
-            atom_weights=by_atom(self.weights.forces, 0),
-            fields={
-                field.name: (by_atom if field.per_atom else by_frame)(values, np.nan)
-                for field, values in self._fields
-            },
+            atom_counts=spread(self.data.atom_counts, 1),
+            volumes=spread(self.volumes, 1),
+            frame_weights=spread(self.data.frame_weights, 0),
+            by_label={name: spread(self.by_label[name], np.nan, own) for name, own in layouts},
+            weights={name: spread(self.weights[name], 0, own) for name, own in layouts},
         )
 
     def batches(self, plan: Sequence[tuple[Shape, list[Pack]]]) -> Iterator[Batch]:

@@ -1,10 +1,13 @@
 """The neighbor lists of many frames, on the host and without padding."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from ase import Atoms
+from ase.data import covalent_radii
 from numpy.typing import DTypeLike
 
 from potfit.data import Dataset
@@ -26,6 +29,7 @@ class Edges:
         neighbor_counts: (atoms,).
         neighbors: (pairs,) index of the far atom within its frame.
         vectors: (pairs, 3) Å.
+        positions, cells: (atoms, 3) and (frames, 3, 3) Å, where they are known.
     """
 
     cutoff: float
@@ -33,6 +37,8 @@ class Edges:
     neighbor_counts: np.ndarray
     neighbors: np.ndarray
     vectors: np.ndarray
+    positions: Any = None
+    cells: Any = None
 
     @cached_property
     def first_atoms(self) -> np.ndarray:
@@ -60,6 +66,23 @@ class Edges:
         """(pairs,) Å."""
         return np.sqrt(np.einsum("ek,ek->e", self.vectors, self.vectors))
 
+    def shortest(self, species: np.ndarray, count: int) -> np.ndarray:
+        """(count, count) Å for each pair of species, or infinity for one without an edge."""
+        flat = np.full(count * count, np.inf, self.vectors.dtype)
+        np.minimum.at(flat, species[self.centers] * count + species[self.others], self.lengths)
+        table = flat.reshape(count, count).astype(float)
+        return np.minimum(table, table.T)
+
+    def molecules(self, numbers: np.ndarray, stretch: float) -> np.ndarray:
+        """(atoms,) a label for each molecule. A bond is within `stretch` sums of covalent radii."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        ends, radii = np.array([self.centers, self.others]), covalent_radii[numbers]
+        ends = ends[:, self.lengths < stretch * radii[ends].sum(axis=0)]
+        bonds = coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(numbers),) * 2)
+        return connected_components(bonds, directed=False)[1]
+
 
 def frame_edges(
     positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray, cutoff: float, dtype: DTypeLike
@@ -71,8 +94,13 @@ def frame_edges(
     vectors = positions.take(others, axis=0) - np.repeat(positions, counts, axis=0)
     if np.any(pbc):
         vectors += shifts.astype(np.float64) @ np.where(np.asarray(pbc)[:, None], cell, 0.0)
-    sizes = np.array([len(positions)])
-    return Edges(cutoff, sizes, counts, others.astype(np.int32), vectors.astype(dtype))
+    sizes, others = np.array([len(positions)]), others.astype(np.int32)
+    return Edges(cutoff, sizes, counts, others, vectors.astype(dtype), positions, cell[None])
+
+
+def structure_edges(atoms: Atoms, cutoff: float, dtype: DTypeLike = np.float64) -> Edges:
+    """`frame_edges` for ASE's atoms."""
+    return frame_edges(atoms.positions, atoms.cell.array, atoms.pbc, cutoff, dtype)
 
 
 def dataset_edges(data: Dataset, cutoff: float, dtype: DTypeLike) -> Edges:
@@ -88,6 +116,8 @@ def dataset_edges(data: Dataset, cutoff: float, dtype: DTypeLike) -> Edges:
         np.concatenate([part.neighbor_counts for part in parts]),
         np.concatenate([part.neighbors for part in parts]),
         np.concatenate([part.vectors for part in parts]),
+        data.positions,
+        data.cells,
     )
 
 
@@ -125,29 +155,26 @@ def _molecule_edges(data: Dataset, frames: range, cutoff: float, dtype: DTypeLik
     return Edges(cutoff, sizes, counts, neighbors, vectors[inside].astype(dtype))
 
 
-def species_of(numbers: np.ndarray, elements: Sequence[int]) -> np.ndarray:
-    """(atoms,) the index of each atomic number in `elements`, or -1."""
+def species_of(
+    numbers: np.ndarray, elements: Sequence[int], place: Callable[[int], str] = "Atom {}".format
+) -> np.ndarray:
+    """(atoms,) the index of each atomic number in `elements`. `place` names an unknown atom."""
     lookup = np.full(len(chemical_symbols), -1, np.int32)
     lookup[list(elements)] = np.arange(len(elements))
-    return lookup[numbers]
-
-
-def unknown_element(place: str, number: int, elements: Sequence[int]) -> PotfitError:
-    """The error for an atom that a potential has no parameters for."""
-    known = ", ".join(chemical_symbols[element] for element in elements)
-    symbol = chemical_symbols[number]
-    return PotfitError(
-        f"{place} is {symbol}, but the potential knows only {known}. "
-        f"Fit one on data that contain {symbol}, or leave this structure out."
-    )
+    for atom in np.flatnonzero((species := lookup[numbers]) < 0)[:1].tolist():
+        known, symbol = (chemical_symbols[own] for own in elements), chemical_symbols[numbers[atom]]
+        raise PotfitError(
+            f"{place(atom)} is {symbol}, but the potential knows only {', '.join(known)}. "
+            f"Fit one on data that contain {symbol}, or leave this structure out."
+        )
+    return species
 
 
 def dataset_species(data: Dataset, elements: Sequence[int]) -> np.ndarray:
-    """`species_of` for a data set; an element that is not among `elements` is an error."""
-    species = species_of(data.numbers, elements)
-    if (species < 0).any():
-        atom = int(species.argmin())
-        frame = int(data.frame_of_atom[atom])
-        place = f"{data.place(frame)}: atom {atom - data.offsets[frame]}"
-        raise unknown_element(place, data.numbers[atom], elements)
-    return species
+    """`species_of` for a data set."""
+
+    def place(atom: int) -> str:
+        frame = data.frame_of_atom[atom]
+        return f"{data.place(frame)}: atom {atom - data.offsets[frame]}"
+
+    return species_of(data.numbers, elements, place)

@@ -1,6 +1,7 @@
 """`Graph`: all that a model sees of a structure."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,8 @@ class Graph:
             as the cutoff, so that nothing divides by zero and smooth functions vanish there.
         edge_mask: (rows, width) False for padding.
         extra_centers: (rows - atoms,) the atom that each extra row belongs to.
+        positions, cells: (atoms, 3) and (frames, 3, 3) Å, if the model has them among its inputs.
+        frame_of_atom: (atoms,) index into `cells`, if it has either. A graph may hold many frames.
     """
 
     species: jax.Array
@@ -30,6 +33,9 @@ class Graph:
     vectors: jax.Array
     edge_mask: jax.Array
     extra_centers: jax.Array
+    positions: Any = None
+    cells: Any = None
+    frame_of_atom: Any = None
 
     @property
     def centers(self) -> jax.Array:
@@ -53,3 +59,29 @@ class Graph:
         """Add up the real edges of each atom: (rows, width, ...) -> (atoms, ...)."""
         mask = jnp.expand_dims(self.edge_mask, tuple(range(2, values.ndim)))
         return self.sum_rows(jnp.where(mask, values, 0).sum(axis=1))
+
+
+def only_edges(graph: Graph, kept: jax.Array, cutoff: float) -> Graph:
+    """The graph with all edges but `kept` (rows, width) turned into padding for this cutoff."""
+    mask = graph.edge_mask & kept
+    padding = jnp.array([cutoff, 0, 0], graph.vectors.dtype)
+    vectors = jnp.where(mask[..., None], graph.vectors, padding)
+    return dataclasses.replace(graph, vectors=vectors, edge_mask=mask)
+
+
+def table_graph(
+    species: jax.Array, neighbors: jax.Array, vectors: jax.Array, cutoff: float
+) -> Graph:
+    """From `neighbors` (atoms, width), negative for padding, and `vectors` (atoms, width, 3) in Å.
+
+    Edges beyond the cutoff become padding too. An edge that is NaN stays, so that it shows.
+    """
+    mask = (neighbors >= 0) & ~((vectors * vectors).sum(axis=-1) >= cutoff**2)
+    return Graph(
+        species=species,
+        atom_mask=jnp.ones(species.shape, bool),
+        neighbors=jnp.where(mask, neighbors, 0),
+        vectors=jnp.where(mask[..., None], vectors, jnp.array([cutoff, 0, 0], vectors.dtype)),
+        edge_mask=mask,
+        extra_centers=jnp.zeros(0, jnp.int32),
+    )

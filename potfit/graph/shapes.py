@@ -18,6 +18,8 @@ _WORTHWHILE_SAVING = 0.04
 # Packs beyond the budget mean fewer steps, which learn less from the same work.
 _OVERSIZE_EXPONENT = 0.2
 _TRIAL_FRAMES = 256
+# Small structures run in about a millisecond, so padding them is cheaper than compiling for each.
+_FEWEST_ATOMS = 16
 
 
 def shape_work(shape: Shape) -> int:
@@ -142,3 +144,21 @@ def _cheapest_group(
                 priced.append((used * shape_work(shape) * oversize, shape))
     price, shape = min(priced)
     return price, Group(shape, frames)
+
+
+def roomy_shape(neighbor_counts: np.ndarray) -> Shape:
+    """A shape that still fits after thermal motion, rounded so that similar structures share it."""
+    atoms = _round_up(max(len(neighbor_counts), _FEWEST_ATOMS))
+    # Counts that are all equal, as in a perfect crystal, spread out when the atoms move.
+    grown = np.concatenate([neighbor_counts, np.ceil(1.08 * neighbor_counts).astype(int) + 1])
+    width = max(4 * math.ceil(best_width(grown) / 4), _FEWEST_ATOMS)
+    spare = max(
+        extra_rows(grown, width).sum() * 0.75, 1.25 * extra_rows(neighbor_counts, width).sum()
+    )
+    return Shape(1, atoms, _round_up(math.ceil(spare) + atoms // 16), width)
+
+
+def _round_up(count: int) -> int:
+    """To four significant bits, which adds at most an eighth."""
+    step = 1 << max(count.bit_length() - 4, 0)
+    return step * math.ceil(count / step)

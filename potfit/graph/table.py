@@ -1,7 +1,7 @@
 """Laying the edges of several frames into neighbor tables of one static shape."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,11 @@ class Shape(NamedTuple):
     atoms: int
     extra_rows: int
     width: int
+
+    def holds(self, neighbor_counts: np.ndarray) -> bool:
+        """Whether a frame with these numbers of neighbors (atoms,) fits."""
+        rows = extra_rows(neighbor_counts, self.width).sum()
+        return len(neighbor_counts) <= self.atoms and rows <= self.extra_rows
 
 
 class Placement:
@@ -38,16 +43,16 @@ class Placement:
         self.frame_of_atom = self.frame_slots[1][frame].astype(np.int32)
         self.frame_starts = self.atom_slots[1] - within_frame
 
-    def spread_frames(self, values: np.ndarray, padding: float) -> np.ndarray:
+    def spread_frames(self, values: np.ndarray, padding: Any) -> np.ndarray:
         """(placed frames, ...) -> (packs, shape.frames, ...)."""
         return self._spread(values, self.frame_slots, self.shape.frames, padding)
 
-    def spread_atoms(self, values: np.ndarray, padding: float) -> np.ndarray:
+    def spread_atoms(self, values: np.ndarray, padding: Any) -> np.ndarray:
         """(placed atoms, ...) -> (packs, shape.atoms, ...)."""
         return self._spread(values, self.atom_slots, self.shape.atoms, padding)
 
     def _spread(
-        self, values: np.ndarray, slots: tuple[np.ndarray, np.ndarray], size: int, padding: float
+        self, values: np.ndarray, slots: tuple[np.ndarray, np.ndarray], size: int, padding: Any
     ) -> np.ndarray:
         spread = np.full((self.packs, size, *values.shape[1:]), padding, values.dtype)
         spread[slots] = values
@@ -59,7 +64,9 @@ def extra_rows(neighbor_counts: np.ndarray, width: int) -> np.ndarray:
     return np.maximum(neighbor_counts - 1, 0) // width
 
 
-def tabulate(edges: Edges, species: np.ndarray, placement: Placement) -> Graph:
+def tabulate(
+    edges: Edges, species: np.ndarray, placement: Placement, inputs: Sequence[str] = ()
+) -> Graph:
     """A graph of NumPy arrays for each pack, stacked. `species` covers all atoms of `edges`."""
     shape, packs = placement.shape, placement.packs
     rows, width = shape.atoms + shape.extra_rows, shape.width
@@ -96,6 +103,14 @@ def tabulate(edges: Edges, species: np.ndarray, placement: Placement) -> Graph:
         "edge_mask": edge_mask.reshape(packs, rows, width),
         "extra_centers": extra_centers,
     }
+    if "positions" in inputs:
+        positions = edges.positions[placement.atoms].astype(vectors.dtype)
+        arrays["positions"] = placement.spread_atoms(positions, 0)
+    if "cells" in inputs:
+        cells = edges.cells[placement.frames].astype(vectors.dtype)
+        arrays["cells"] = placement.spread_frames(cells, np.eye(3))
+    if inputs:
+        arrays["frame_of_atom"] = placement.spread_atoms(placement.frame_of_atom, 0)
     return Graph(**arrays)  # type: ignore[arg-type]
 
 

@@ -1,35 +1,24 @@
 """A potential as an ASE calculator."""
 
-import math
-import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import ase.calculators.calculator as ase_calculator
-import jax
 import numpy as np
 from ase import Atoms
 from ase.outputs import Properties, all_outputs
 
 from potfit.data.elements import NAME_FIELD
 from potfit.data.formulas import doubt_about
-from potfit.exceptions import PotfitError
-from potfit.graph.edges import Edges, frame_edges, species_of, unknown_element
-from potfit.graph.shapes import best_width, shape_work
-from potfit.graph.table import Placement, Shape, extra_rows, tabulate
-from potfit.inference.estimator import Readings, describe_uncertainty, stored_estimator
-from potfit.inference.program import program_for
-from potfit.models.beads.model import require_beads
-from potfit.models.ensemble import Ensemble
-from potfit.neighbors.lattice import COINCIDENCE
-from potfit.potential import Potential, as_potential
-from potfit.runtime import precision, prepare_runtime, require_own_jax
+from potfit.data.labels import ENERGY, FORCES, STRESS
+from potfit.exceptions import PotfitError, PotfitWarning
+from potfit.inference.estimator import Estimator, describe_uncertainty
+from potfit.inference.evaluator import Evaluator
+from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.support.validation import require_known
 from potfit.support.wording import as_listed
 
-# Small structures run in about a millisecond, so padding them is cheaper than compiling for each.
-_FEWEST_ATOMS = 16
-_SMALL_WORK = 2000
 _SETTINGS = ("dtype", "max_uncertainty")
 
 
@@ -43,7 +32,7 @@ class UncertaintyError(PotfitError):
     atoms: Atoms
 
 
-class UncertaintyWarning(UserWarning):
+class UncertaintyWarning(PotfitWarning):
     """An atom's force uncertainty is above the limit that is stored with the potential, or the
     training data do not determine the energy of a formula."""
 
@@ -51,8 +40,8 @@ class UncertaintyWarning(UserWarning):
 class Calculator(ase_calculator.Calculator):
     """Energy, forces and stress for ASE, and each atom's energy and stress, in eV and Å.
 
-    An ensemble gives the mean of its members. Their standard deviation is in `results` as
-    "energy_spread" and "forces_spread" (atoms, 3).
+    A model's own labels are in `results` under their names. An ensemble gives the mean of its
+    members, and their standard deviation as "energy_spread" and "forces_spread" (atoms, 3).
 
     A calibrated potential adds "force_uncertainty" (atoms,) in eV/Å. On frames like those it was
     calibrated on, nine in ten force components are within 1.645 times that of the truth. Above the
@@ -68,7 +57,7 @@ class Calculator(ase_calculator.Calculator):
 
     def __init__(
         self,
-        potential: Potential | str | os.PathLike[str],
+        potential: PotentialLike,
         *,
         dtype: str | None = None,
         max_uncertainty: float | None = None,
@@ -76,33 +65,30 @@ class Calculator(ase_calculator.Calculator):
         super().__init__()
         self._given = potential = as_potential(potential)
         self._references = np.array(list(potential.reference_energies.values()))
-        self.implemented_properties = ["energy", "free_energy", "energies", "forces"]
-        self.implemented_properties += ["stress", "stresses"]
-        if isinstance(potential.model, Ensemble):
-            self.implemented_properties += ["energy_spread", "forces_spread"]
-        self._estimator = stored_estimator(potential)
-        if self._estimator is not None:
-            self.implemented_properties.append("force_uncertainty")
         self._warned_at, self._formulas = 0.0, set[bytes]()
-        self._shapes: list[Shape] = []
         self.dtype, self.max_uncertainty = dtype, max_uncertainty
+        names = ["free_energy", "energies", "stresses", *(own.name for own in potential.labels)]
+        names += ["energy_spread", "forces_spread"] * (potential.abilities.members > 1)
+        self.implemented_properties = names + ["force_uncertainty"] * (self._estimator is not None)
 
     @property
     def potential(self) -> Potential:
         """The potential, in the precision that it runs in."""
-        return self._potential
+        return self._evaluator.potential
+
+    @property
+    def _estimator(self) -> Estimator | None:
+        return self._evaluator.estimator
 
     @property
     def dtype(self) -> str:
         """The precision. It may be changed between steps, and None is the potential's own."""
-        return self._potential.dtype
+        return self.potential.dtype
 
     @dtype.setter
     def dtype(self, dtype: str | None) -> None:
         chosen = as_listed(dtype or self._given.dtype, ("float32", "float64"))
-        self._potential = self._given.astype(chosen)
-        # They go to the device with the first structure, in the process that computes it.
-        self._params: Any = None
+        self._evaluator = Evaluator(self._given.astype(chosen))
         self.reset()
 
     @property
@@ -121,10 +107,7 @@ class Calculator(ase_calculator.Calculator):
 
     def set(self, **settings: Any) -> dict[str, Any]:
         """Change `dtype` or `max_uncertainty`. As in ASE, those that changed are returned."""
-        for name in settings.keys() - set(_SETTINGS):
-            raise PotfitError(
-                f"The calculator has no setting {name!r}. It has {' and '.join(_SETTINGS)}."
-            )
+        require_known(settings, _SETTINGS, "setting of the calculator")
         changed = {name: new for name, new in settings.items() if new != getattr(self, name)}
         for name, value in changed.items():
             setattr(self, name, value)
@@ -133,10 +116,6 @@ class Calculator(ase_calculator.Calculator):
     def export_properties(self) -> Properties:
         """For `atoms.get_properties`, which takes only the names that ASE knows."""
         return Properties({name: own for name, own in self.results.items() if name in all_outputs})
-
-    def __getstate__(self) -> dict[str, Any]:
-        # jax would unpickle float64 arrays as float32.
-        return vars(self) | {"_params": None}
 
     def get_property(
         self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
@@ -159,35 +138,37 @@ class Calculator(ase_calculator.Calculator):
         atoms = self.atoms
         if atoms is None or not len(atoms):
             raise PotfitError("The calculator was given no atoms.")
-        species, by_member, uncertainty = self._predict(atoms)
-        energies, forces, strain_gradients = (array.mean(axis=0) for array in by_member)
+        readings = self._evaluator.structure(atoms)
+        species, by_atom, volume = readings.species, readings.by_atom, atoms.cell.volume
+        energies, forces = by_atom[ENERGY.name], by_atom[FORCES.name]
         if not (np.isfinite(energies).all() and np.isfinite(forces).all()):
             bonds = ", and for bonds that are far too long" * bool(self.potential.topology)
             raise PotfitError(
                 "The potential gave an energy or force that is not finite. Check the structure "
                 f"for atoms that are far too close{bonds}."
             )
-        if uncertainty is not None:
-            self._heed(atoms, uncertainty)
+        results: dict[str, Any] = {}
+        if self._estimator is not None:
+            results["force_uncertainty"] = self._estimator(readings)
+            self._heed(atoms, results["force_uncertainty"])
         self._heed_formula(atoms, species)
         energies += self._references[species]
-        energy = float(energies.sum())
-        self.results = {
-            "energy": energy,
-            "free_energy": energy,
-            "energies": energies,
-            "forces": forces,
-        }
-        if isinstance(self.potential.model, Ensemble):
-            self.results["energy_spread"] = float(by_member[0].sum(axis=1).std(ddof=1))
-            self.results["forces_spread"] = by_member[1].std(axis=0, ddof=1)
-        if uncertainty is not None:
-            self.results["force_uncertainty"] = uncertainty
-        if atoms.cell.volume > 0:
-            self.results["stress"] = strain_gradients.sum(axis=0) / atoms.cell.volume
+        for label in self.potential.labels:
+            if label.per_atom:
+                results[label.name] = by_atom[label.name]
+            elif volume > 0 or label != STRESS:
+                sums = by_atom[label.name].sum(axis=0)
+                value = label.of_frames(sums, np.array(len(atoms)), np.array(volume))
+                results[label.name] = value if label.shape else float(value)
+        self.results = results | {"free_energy": results[ENERGY.name], "energies": energies}
+        if self.potential.abilities.members > 1:
+            totals = readings.by_member[ENERGY.name].sum(axis=1)
+            self.results["energy_spread"] = float(totals.std(ddof=1))
+            self.results["forces_spread"] = readings.forces.std(axis=0, ddof=1)
+        if volume > 0:
             # Only on request, or ASE would write six more columns with every frame.
             if "stresses" in properties:
-                self.results["stresses"] = strain_gradients / atoms.cell.volume
+                self.results["stresses"] = by_atom[STRESS.name] / volume
         elif "stress" in properties or "stresses" in properties:
             raise ase_calculator.PropertyNotImplementedError(
                 "Stress needs a cell with a volume. Give the atoms three cell vectors."
@@ -219,77 +200,6 @@ class Calculator(ase_calculator.Calculator):
                 warnings.warn(doubt, UncertaintyWarning, stacklevel=2)
             self._formulas.add(formula)
 
-    def _predict(self, atoms: Atoms) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
-        """The species, the results of `predict_atoms` by member, and perhaps the uncertainty."""
-        require_own_jax()
-        potential, estimator = self.potential, self._estimator
-        if self._params is None:
-            prepare_runtime()
-            with precision(potential.dtype):
-                self._params = jax.device_put(potential.params)
-        names = atoms.arrays.get(NAME_FIELD)
-        require_beads(potential.topology, atoms.numbers, names, "The structure")
-        species = species_of(atoms.numbers, potential.elements)
-        if (species < 0).any():
-            atom = int(species.argmin())
-            raise unknown_element(f"Atom {atom}", atoms.numbers[atom], potential.elements)
-        edges = frame_edges(
-            atoms.positions, atoms.cell.array, atoms.pbc, potential.cutoff, potential.dtype
-        )
-        _refuse_coinciding_atoms(edges)
-
-        graphs = tabulate(edges, species, Placement(edges, [[0]], self._shape_for(edges)))
-        graph = jax.tree.map(lambda array: array[0], graphs)
-        with precision(potential.dtype):
-            if estimator is None:
-                padded = potential._predict_atoms(self._params, graph)
-            else:
-                padded, features = program_for(potential)(self._params, graph)
-        single = not isinstance(potential.model, Ensemble)
-        by_member = [
-            np.array(array, np.float64, ndmin=array.ndim + single)[:, : len(atoms)]
-            for array in padded
-        ]
-        if estimator is None:
-            return species, by_member, None
-        readings = Readings(edges, species, by_member[1], np.asarray(features)[: len(atoms)])
-        return species, by_member, estimator(readings)
-
-    def _shape_for(self, edges: Edges) -> Shape:
-        """A shape that is compiled already if one fits well enough, or else one with headroom."""
-        counts = edges.neighbor_counts
-        fitting = [
-            shape
-            for shape in self._shapes
-            if len(counts) <= shape.atoms
-            and extra_rows(counts, shape.width).sum() <= shape.extra_rows
-        ]
-        needed = shape_work(Shape(1, len(counts), 0, math.ceil(counts.mean())))
-        best = min(fitting, key=shape_work, default=None)
-        if best is None or shape_work(best) > max(3 * needed, _SMALL_WORK):
-            best = _roomy_shape(counts)
-            if best not in self._shapes:
-                self._shapes.append(best)
-        return best
-
-
-def _roomy_shape(neighbor_counts: np.ndarray) -> Shape:
-    """A shape that still fits after thermal motion, rounded so that similar structures share it."""
-    atoms = _round_up(max(len(neighbor_counts), _FEWEST_ATOMS))
-    # Counts that are all equal, as in a perfect crystal, spread out when the atoms move.
-    grown = np.concatenate([neighbor_counts, np.ceil(1.08 * neighbor_counts).astype(int) + 1])
-    width = max(4 * math.ceil(best_width(grown) / 4), _FEWEST_ATOMS)
-    spare = max(
-        extra_rows(grown, width).sum() * 0.75, 1.25 * extra_rows(neighbor_counts, width).sum()
-    )
-    return Shape(1, atoms, _round_up(math.ceil(spare) + atoms // 16), width)
-
-
-def _round_up(count: int) -> int:
-    """To four significant bits, which adds at most an eighth."""
-    step = 1 << max(count.bit_length() - 4, 0)
-    return step * math.ceil(count / step)
-
 
 def _worst_atom(atoms: Atoms, uncertainty: np.ndarray) -> str:
     worst = int(uncertainty.argmax())
@@ -305,13 +215,3 @@ def _too_uncertain(atoms: Atoms, uncertainty: np.ndarray, limit: float) -> Uncer
     error.atoms = atoms.copy()
     error.atoms.arrays["force_uncertainty"] = uncertainty
     return error
-
-
-def _refuse_coinciding_atoms(edges: Edges) -> None:
-    close = np.flatnonzero(np.einsum("ek,ek->e", edges.vectors, edges.vectors) < COINCIDENCE**2)
-    if len(close):
-        center = np.searchsorted(edges.first_edges, close[0], side="right") - 1
-        raise PotfitError(
-            f"Atoms {center} and {edges.neighbors[close[0]]} coincide (counting from 0), perhaps "
-            "through the periodic boundary. Remove one."
-        )

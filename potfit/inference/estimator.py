@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,13 +12,10 @@ import numpy as np
 from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import Edges
+from potfit.inference.predictions import Readings
 from potfit.inference.scale import Scale
 from potfit.inference.whitening import Whitening
-from potfit.models.basis.bonding import CLOSEST_SHARE, coordinations
-from potfit.models.ensemble import Ensemble
-from potfit.models.equivariant.network import Equivariant
-from potfit.models.growth import network_of
-from potfit.models.sum import has_features
+from potfit.models.basis.bonding import coordinations
 from potfit.potential import Potential
 from potfit.support.wording import counted
 
@@ -30,22 +27,6 @@ _FAR_DISTANCE, _LARGE_SPREAD = 12.5, 0.3
 # Where a network gives way to plain bonds, its features and its members all agree, although none of
 # them knows. An atom reaches the limit once it lacks this share of the least coordination.
 _LONELY_SHARE = 0.25
-
-
-class Readings(NamedTuple):
-    """What the model gave for some frames.
-
-    Attributes:
-        edges: Their neighbor lists.
-        species: (atoms,).
-        forces: (members, atoms, 3) eV/Å. A single model is its only member.
-        features: (atoms, features).
-    """
-
-    edges: Edges
-    species: np.ndarray
-    forces: np.ndarray
-    features: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +45,7 @@ class Estimator:
     frames: int = 0
     held_out: bool = True
     limit: float = math.inf
-    network: Equivariant | None = None
+    network: Any = None
 
     def __call__(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
         """(atoms,) eV/Å. Infinite for an element that the training frames lacked."""
@@ -110,14 +91,13 @@ class Estimator:
         for number, whitening in zip(potential.elements, self.whitenings, strict=True):
             if whitening is not None:
                 arrays |= {f"mean_{number}": whitening.mean, f"matrix_{number}": whitening.matrix}
-        return potential._attach(GROUP, arrays)
+        return potential.attach(GROUP, arrays)
 
 
-def _loneliness(network: Equivariant, readings: Readings) -> np.ndarray:
+def _loneliness(network: Any, readings: Readings) -> np.ndarray:
     """(atoms,) the share of the least coordination that each lacks; 0 without any neighbor."""
     least = np.array(network.least_coordination)[readings.species]
-    shortest = np.divide(network.closest, CLOSEST_SHARE)
-    found = coordinations(readings.edges, readings.species, shortest)
+    found = coordinations(readings.edges, readings.species, network.abilities.shortest)
     return (found > 0) * np.maximum(least - found, 0) / np.maximum(least, 1e-6)
 
 
@@ -137,7 +117,7 @@ def _share_with_neighbors(variances: np.ndarray, edges: Edges) -> np.ndarray:
 
 def stored_estimator(potential: Potential) -> Estimator | None:
     """The estimator that the potential carries, unless it was made for other parameters."""
-    arrays = potential._attached(GROUP)
+    arrays = potential.attached(GROUP)
     if arrays.get("version") != _VERSION or (arrays["parameters"] != _digest(potential)).any():
         return None
     whitenings = [
@@ -145,10 +125,10 @@ def stored_estimator(potential: Potential) -> Estimator | None:
         for z in potential.elements
     ]
     scale = Scale(arrays["factors"], float(arrays["exponent"]))
-    score = _LARGE_SPREAD if isinstance(potential.model, Ensemble) else _FAR_DISTANCE
+    score = _LARGE_SPREAD if potential.abilities.members > 1 else _FAR_DISTANCE
     limit = float(arrays.get("limit", scale.factors.max() * score**scale.exponent))
     frames, held_out = int(arrays["frames"]), bool(arrays["held_out"])
-    return Estimator(whitenings, scale, frames, held_out, limit, network_of(potential.model))
+    return Estimator(whitenings, scale, frames, held_out, limit, potential.abilities.network)
 
 
 def require_estimator(potential: Potential) -> Estimator:
@@ -172,7 +152,7 @@ def uncertainty_limit(potential: Potential) -> float | None:
 
 def can_have_uncertainty(potential: Potential) -> bool:
     """Whether it is an ensemble, or its model shows its last layer."""
-    return isinstance(potential.model, Ensemble) or has_features(potential.model)
+    return potential.abilities.members > 1 or bool(potential.abilities.features)
 
 
 def describe_uncertainty(potential: Potential) -> str:
@@ -188,7 +168,7 @@ def describe_uncertainty(potential: Potential) -> str:
             "The potential has no uncertainty yet. Add it with: potfit calibrate POTENTIAL "
             "TRAINING_FILE..., or in Python with potfit.calibrate(potential, train)."
         )
-    source = "the ensemble's spread" if isinstance(potential.model, Ensemble) else "the last layer"
+    source = "the ensemble's spread" if potential.abilities.members > 1 else "the last layer"
     frames = counted(
         estimator.frames, "validation frame" if estimator.held_out else "training frame"
     )

@@ -1,102 +1,121 @@
-"""`Predictions`: a potential's results beside the labels of a data set."""
+"""What a potential gave for some frames: by atom and member, and laid out like their labels."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.data.dataset import join
-from potfit.evaluation.errors import UNITS, atoms_of
-from potfit.exceptions import PotfitError
-from potfit.support.wording import as_listed, suggest
+from potfit.data.labels import (
+    ENERGY,
+    FORCES,
+    LABELS,
+    ByLabel,
+    Label,
+    Quantity,
+    as_rows,
+    quantities_of,
+)
+from potfit.graph import Batch
+from potfit.graph.batch import Loader
+from potfit.graph.edges import Edges
+from potfit.neighbors import lattice
+
+
+class Readings(NamedTuple):
+    """What the model gave for some frames, without reference energies.
+
+    Attributes:
+        edges: Their neighbor lists.
+        species: (atoms,).
+        by_member: By label, each atom's share (members, atoms, ...) in float64.
+        features: (atoms, features), if they were asked for.
+    """
+
+    edges: Edges
+    species: np.ndarray
+    by_member: dict[str, np.ndarray]
+    features: Any = None
+
+    @property
+    def by_atom(self) -> dict[str, np.ndarray]:
+        """The mean of the members."""
+        return {name: values.mean(axis=0) for name, values in self.by_member.items()}
+
+    @property
+    def forces(self) -> np.ndarray:
+        """(members, atoms, 3) eV/Å."""
+        return self.by_member[FORCES.name]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Predictions:
-    """Laid out like the labels in `data`. What a calculator does not give is None.
+class Predictions(ByLabel):
+    """Laid out like the labels in `data`, as `energies`, `forces`, `stresses` and `by_label`.
 
     Attributes:
         data: The frames with their labels.
-        energies: (frames,) eV.
-        forces: (atoms, 3) eV/Å.
-        stresses: (frames, 6) eV/Å³, NaN where there is none, as for a frame without a cell.
+        by_label: What was predicted. A frame without a cell has NaN for its stress.
         force_uncertainty: (atoms,) eV/Å, if the potential has one.
+        labels: Those that may have been predicted.
     """
 
     data: Dataset
-    energies: np.ndarray | None
-    forces: np.ndarray | None
-    stresses: np.ndarray | None
+    by_label: dict[str, np.ndarray]
     force_uncertainty: np.ndarray | None = None
+    labels: Sequence[Label] = LABELS
+
+    @classmethod
+    def of(
+        cls,
+        loader: Loader,
+        by_atom: dict[str, np.ndarray],
+        labels: Sequence[Label],
+        uncertainty: Any = None,
+    ) -> "Predictions":
+        """From each atom's share of each label, without the loader's reference energies."""
+        data, volumes = loader.data, lattice.volumes(loader.data.cells)
+        by_label, volumes = dict(by_atom), np.where(volumes > 0, volumes, np.nan)
+        for label in labels:
+            if not label.per_atom:
+                sums = np.add.reduceat(by_atom[label.name], data.offsets[:-1])
+                by_label[label.name] = label.of_frames(sums, data.atom_counts, volumes)
+        by_label[ENERGY.name] += loader.baselines
+        return cls(data, by_label, uncertainty, labels)
+
+    @cached_property
+    def pairs(self) -> dict[Quantity, tuple[np.ndarray, np.ndarray]]:
+        """The predictions and the labels, as (frames or atoms, components)."""
+        sizes, given = (
+            self.data.atom_counts,
+            [own for own in self.labels if own.name in self.by_label],
+        )
+        return {
+            own: (
+                as_rows(own.of(self.by_label[own.label.name], sizes)),
+                as_rows(own.of(own.label.values(self.data), sizes)),
+            )
+            for own in quantities_of(given).values()
+        }
+
+    def __getitem__(self, frames: np.ndarray) -> "Predictions":
+        atoms, uncertainty = self.data.atoms_of(frames), self.force_uncertainty
+        rows = {label.name: atoms if label.per_atom else frames for label in self.labels}
+        by_label = {name: values[rows[name]] for name, values in self.by_label.items()}
+        uncertainty = None if uncertainty is None else uncertainty[atoms]
+        return Predictions(self.data[frames], by_label, uncertainty, self.labels)
 
     def __repr__(self) -> str:
         return f"<Predictions for {self.data!r}>"
 
 
-def pairs(predictions: Predictions) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Each target with its predictions and labels, as (frames or atoms, components)."""
-    data = predictions.data
-    if predictions.energies is not None:
-        energies, labels = predictions.energies[:, None], data.energies[:, None]
-        yield "energy", energies, labels
-        sizes = data.atom_counts[:, None]
-        yield "energy_per_atom", energies / sizes, labels / sizes
-    if predictions.forces is not None:
-        yield "forces", predictions.forces, data.forces
-    if predictions.stresses is not None:
-        yield "stress", predictions.stresses, data.stresses
-
-
-def pair_of(predictions: Predictions, target: str) -> tuple[np.ndarray, np.ndarray]:
-    """The predictions and labels of one target, which must have some."""
-    found = {name: pair for name, *pair in pairs(predictions) if np.isfinite(pair[1]).any()}
-    require_target(target, list(found))
-    return found[target][0], found[target][1]
-
-
-def require_target(target: str, present: list[str]) -> str:
-    """The target as it is spelled here. Raise unless it is one of those that have errors."""
-    target = as_listed(target, UNITS)
-    if target not in UNITS:
-        raise PotfitError(f"There is no target {target!r}. {suggest(str(target), UNITS)}")
-    if target not in present:
-        raise PotfitError(
-            f"There are no errors of {target!r}: the frames have no such labels, or the calculator "
-            f"does not give them. Choose from {', '.join(present)}."
-        )
-    return target
-
-
-def select(predictions: Predictions, frames: np.ndarray) -> Predictions:
-    """The predictions for the frames with these indices."""
-    atoms = atoms_of(predictions.data, frames)
-
-    def take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-        return None if values is None else values[rows]
-
-    return Predictions(
-        predictions.data[frames],
-        take(predictions.energies, frames),
-        take(predictions.forces, atoms),
-        take(predictions.stresses, frames),
-        take(predictions.force_uncertainty, atoms),
-    )
-
-
-def fit_by_composition(data: Dataset, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One energy for each element that explains the finite `energies` (frames,) per atom best.
-
-    Returns:
-        (elements,) eV, and (frames,) eV, their sum over each frame.
-    """
-    compositions, known = data.compositions(), np.isfinite(energies)
-    sizes = data.atom_counts[known]
-    shares = compositions[known] / sizes[:, None]
-    shifts = np.linalg.lstsq(shares, energies[known] / sizes, rcond=None)[0]
-    return shifts, compositions @ shifts
-
-
-def side_by_side(sets: Iterable[Dataset]) -> Dataset:
-    """The frames of several sets as one, whether or not their isolated atoms agree."""
-    return join([dataclasses.replace(data, isolated_energies={}) for data in sets])
+def gather_atoms(
+    whole: dict[str, np.ndarray], data: Dataset, batch: Batch, outputs: Mapping[str, Any]
+) -> None:
+    """Put a batch's outputs (packs, atoms, ...) in their places among all atoms of its set."""
+    atoms = data.atoms_of(batch.frames[batch.frames >= 0])
+    for name, values in outputs.items():
+        if name not in whole:
+            whole[name] = np.zeros((len(data.numbers), *values.shape[2:]), values.dtype)
+        whole[name][atoms] = values[np.asarray(batch.graph.atom_mask)]

@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 from potfit.learn.objective import LossFunction, PenaltyFunction, Score, penalize, score
 from potfit.learn.samples import PyTree
 from potfit.learn.sharding import BatchedModel, Devices
+from potfit.learn.stepping import Stepping, Weights
 
 
 def step_optimizer(
@@ -48,14 +49,17 @@ def shmap_update_fn(
     devices = Devices(mesh)
     model = devices.shard(batched_model)
 
-    def objective(params: PyTree, batch: PyTree) -> Score:
+    def objective(params: PyTree, batch: PyTree, *_: None) -> Score:
         loss, parts = score(loss_fn, model(params, batch), batch)
         return penalize(loss, penalty_fn, params), parts
 
+    stepping = Stepping(objective, lambda _: optimizer)
+
     @jax.jit
     def step(params: PyTree, opt_state: optax.OptState, batch: PyTree) -> tuple[Any, ...]:
-        (loss, parts), grad = jax.value_and_grad(objective, has_aux=True)(params, batch)
-        return *step_optimizer(params, opt_state, grad, optimizer), loss, grad, parts
+        found = stepping.gradient(params, batch, None)
+        weights, *_ = stepping.apply(Weights(params, opt_state, None), found, None, batch)
+        return weights.params, weights.optimizer, *found
 
     def update(
         params: PyTree, opt_state: optax.OptState, batch: PyTree, per_target: bool = False

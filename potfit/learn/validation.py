@@ -1,7 +1,7 @@
 """Predictions and losses over all samples of a jax-sgmc data loader."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from numbers import Integral
 from operator import itemgetter
@@ -43,12 +43,12 @@ def init_val_predictions(
         `predict(params)`, which gives one prediction per sample in the loader's order, and
         `release()`, which lets go of the loader. `predict` cannot be used after that.
     """
-    sweep = _Sweep(batched_model, val_loader, batch_size, batch_cache, Devices(mesh))
+    chunks = _Chunks(batched_model, val_loader, batch_size, batch_cache, Devices(mesh))
 
     def predict(params: PyTree) -> PyTree:
-        return sweep.run(params, keys=())[0]
+        return chunks.run(params, keys=())[0]
 
-    return predict, sweep.release
+    return predict, chunks.release
 
 
 def init_val_loss_fn(
@@ -79,17 +79,28 @@ def init_val_loss_fn(
         `loss(params, per_target=False)` → the scalar loss, and with `per_target` also the
         dictionary of per-target losses; and `release()`, which lets go of the loader.
     """
-    sweep = _Sweep(model, val_loader, batch_size, batch_cache, Devices(mesh))
+    chunks = _Chunks(model, val_loader, batch_size, batch_cache, Devices(mesh))
     score_all = jax.jit(partial(score, loss_fn))
 
     def loss(params: PyTree, per_target: bool = False) -> Array | Score:
-        result = score_all(*sweep.run(params, val_targets_keys))
+        result = score_all(*chunks.run(params, val_targets_keys))
         return result if per_target else result[0]
 
-    return loss, sweep.release
+    return loss, chunks.release
 
 
-class _Sweep:
+def sweep(run: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each batch with its result. The next batch is built while the devices work on this one."""
+    pending: list[tuple[Any, Any]] = []
+    for batch in batches:
+        # Without the wait, the loop would run ahead and load the whole set onto the devices.
+        done = jax.block_until_ready(pending)
+        pending = [(batch, run(batch))]
+        yield from done
+    yield from jax.block_until_ready(pending)
+
+
+class _Chunks:
     """Runs a model over a loader, in chunks of several batches that all have one shape."""
 
     def __init__(
@@ -131,10 +142,9 @@ class _Sweep:
         params = self._devices.replicate(params)
         predictions: list[PyTree] = []
         targets: list[PyTree] = []
-        for chunk in map(self._devices.replicate, self._chunks()):
-            # Without the wait, the loop would run ahead and load the whole set onto the devices.
-            jax.block_until_ready(predictions[-1:])
-            predictions.append(self._predict_chunk(params, chunk))
+        chunks = map(self._devices.replicate, self._chunks())
+        for chunk, predicted in sweep(partial(self._predict_chunk, params), chunks):
+            predictions.append(predicted)
             targets.append(chunk if keys is None else _entries(chunk, keys))
         return self._join(predictions), self._join(targets)
 

@@ -6,7 +6,7 @@ from potfit.models.equivariant.network import Equivariant
 from potfit.models.lennard_jones import LennardJones
 from potfit.models.morse import Morse
 from potfit.models.pair_spline import PairSpline
-from potfit.models.protocol import Model
+from potfit.models.protocol import Abilities, Model
 from potfit.models.sum import Sum
 from potfit.models.zbl import ZBL
 
@@ -14,6 +14,7 @@ __all__ = [
     "ACE",
     "EAM",
     "ZBL",
+    "Abilities",
     "Equivariant",
     "LennardJones",
     "Model",

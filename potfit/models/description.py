@@ -113,9 +113,9 @@ def with_defaults(description: dict[str, Any]) -> dict[str, Any]:
 
 def has_custom_part(description: dict[str, Any]) -> bool:
     """Whether a user's code is needed to rebuild the model."""
-    if description["name"] in _SUMS:
-        return any(map(has_custom_part, description["fields"]["terms"]))
-    return description["name"].startswith("custom ")
+    name, fields = description["name"], description["fields"]
+    parts = [fields["member"]] if name == "ensemble" else fields["terms"] if name in _SUMS else []
+    return name.startswith("custom ") or any(map(has_custom_part, parts))
 
 
 def _plain(value: Any) -> Any:
@@ -129,3 +129,14 @@ def _plain(value: Any) -> Any:
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def model_title(description: dict[str, Any]) -> str:
+    """Such as "equivariant (layers 2, channels 32) + zbl", from what `describe` gave."""
+    name, fields = description["name"], description["fields"]
+    if name in ("sum", "beads"):
+        return " + ".join(map(model_title, fields["terms"]))
+    if name == "ensemble":
+        return f"ensemble of {fields['size']}: {model_title(fields['member'])}"
+    sizes = [f"{key} {value}" for key, value in fields.items() if type(value) is int]
+    return name + (f" ({', '.join(sizes).replace('_', ' ')})" if sizes else "")

@@ -9,9 +9,10 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.models.basis.lengths import Lengths, settle_lengths
+from potfit.models.basis.lengths import Lengths, seeing_down_to, settle_lengths
 from potfit.models.basis.splines import spline
 from potfit.models.pair_spline import PairSpline
+from potfit.models.protocol import Abilities
 
 # The embedding energy is constant from this density on, so that a table of it leaves nothing out.
 HIGHEST_DENSITY = 16.0
@@ -53,6 +54,13 @@ class EAM:
             raise PotfitError("EAM needs 8 knots or more, and a positive typical_density.")
         settle_lengths(self, "starts", 0.7, 0.9 * self.cutoff)
         object.__setattr__(self, "closest", self.pair.closest)
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(reach=1, form="eam" if type(self) is EAM else None, shortest=self.starts)
+
+    def adapted(self, params: Any, _: Any, nearest: np.ndarray, least: Any) -> tuple[Any, Any]:
+        return seeing_down_to(self, nearest), params
 
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         """Each is a change from a plausible function, or for pairs from none."""

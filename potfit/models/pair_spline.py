@@ -10,10 +10,11 @@ import numpy as np
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
 from potfit.models.basis.bonding import held_apart
-from potfit.models.basis.lengths import Lengths, settle_lengths
-from potfit.models.basis.linear import Linear, Polynomials, Terms
+from potfit.models.basis.lengths import Lengths, seeing_down_to, settle_lengths
+from potfit.models.basis.linear import Linear, Polynomials, Products
 from potfit.models.basis.splines import spline
 from potfit.models.pairwise import Pairwise
+from potfit.models.protocol import Abilities
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,13 @@ class PairSpline(Pairwise, Linear):
         if len(self.closest):
             settle_lengths(self, "closest", 1.0, self.cutoff)
 
+    @property
+    def abilities(self) -> Abilities:
+        return dataclasses.replace(super().abilities, linear=True, shortest=self.starts)
+
+    def adapted(self, params: Any, _: Any, nearest: np.ndarray, least: Any) -> tuple[Any, Any]:
+        return seeing_down_to(self, nearest), params
+
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         return {"weights": jnp.zeros((len(self.elements), len(self.elements) * self.knots))}
 
@@ -71,7 +79,7 @@ class PairSpline(Pairwise, Linear):
     @property
     def polynomials(self) -> Polynomials:
         indices = np.arange(len(self.elements) * self.knots)
-        terms = Terms(indices, np.ones(len(indices)), indices[:, None])
+        terms = Products(indices, np.ones(len(indices)), indices[:, None])
         return Polynomials(len(indices), (terms,), (0, self.knots))
 
     def covariance(self, likeness: np.ndarray) -> np.ndarray:

@@ -1,16 +1,22 @@
 """What the models that are sums over pairs have in common."""
 
 import abc
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from potfit.graph import Graph
+from potfit.models.protocol import Abilities
 
 
 class Pairwise(abc.ABC):
     """A model whose energy is a sum over pairs, so that an MD code can take it as a table."""
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(reach=1, form="pairs", only_pairs=True, compile_seconds=0.1, edge_cost=0.1)
 
     @abc.abstractmethod
     def pair_energies(
@@ -29,9 +35,15 @@ class Pairwise(abc.ABC):
         return graph.sum_edges(self.pair_energies(params, own, other, graph.distances)) / 2
 
 
-def is_pair_term(model: Any) -> bool:
-    """Whether its pair function is all there is to it, which a subclass may have changed."""
-    return isinstance(model, Pairwise) and type(model).__call__ is Pairwise.__call__
+def summed_pair_energies(
+    terms: Iterable[tuple[Any, Any]], own: Any, other: Any, distances: Any
+) -> Any:
+    """`pair_energies` for several models with their parameters, each up to its own cutoff."""
+    first, *rest = (
+        jnp.where(distances >= term.cutoff, 0, term.pair_energies(params, own, other, distances))
+        for term, params in terms
+    )
+    return sum(rest, first)
 
 
 def switch(distances: jax.Array, cutoff: float, onset: float) -> jax.Array:

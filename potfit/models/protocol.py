@@ -1,13 +1,18 @@
-"""What potfit asks of a model."""
+"""What potfit asks of a model, and what a model can say of itself."""
 
-from typing import Any, Protocol
+import dataclasses
+from typing import Annotated, Any, Literal, Protocol
 
 import jax
 import numpy as np
+import pydantic
+from ase.data import chemical_symbols
 
 from potfit.data.elements import HEAVIEST
+from potfit.data.labels import LABELS, Label, quantities_of
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
+from potfit.support.validation import validate_fields
 
 
 class Model(Protocol):
@@ -31,6 +36,114 @@ class Model(Protocol):
         """(atoms,) eV. The values for padded atoms are ignored."""
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """What a model can do, given as its attribute `abilities`. Ask with `abilities_of`.
+
+    Attributes:
+        labels: Further labels, which its `predict_labels(params, graph)` gives by name, each as
+            (atoms, *shape).
+        inputs: What its graph must carry besides the edges: "positions" or "cells".
+        reach: How many edges in a row an atom's energy sees, or None if that is not known.
+        features: Whether `energies_and_features` gives its energies and invariants (atoms,
+            features) that they are linear in. By default, whether it has that method.
+        form: The closed form that all of it has: "sum" of `terms`, "beads" for such a sum with
+            exclusions, or one that MD codes have, "pairs", "eam", "ace" or "bonded".
+        only_pairs: Whether it is a sum over pairs, in however many terms.
+        linear: Whether least squares can fit it: its terms are `Linear`, or a `core`.
+        members: Those of an ensemble, whose `member` is their model.
+        topology: That of its beads.
+        network: Its first network.
+        shortest: (elements, elements) Å, the shortest distances that a fit built it for.
+        compile_seconds, edge_cost: The time to compile its forces, and their work for an edge.
+    """
+
+    labels: Annotated[tuple[pydantic.InstanceOf[Label], ...], "give a tuple of labels"] = ()
+    inputs: tuple[Literal["positions", "cells"], ...] = ()
+    reach: int | None = None
+    features: bool | None = None
+    form: str | None = None
+    only_pairs: bool = False
+    linear: bool = False
+    core: bool = False
+    members: int = 1
+    topology: Any = None
+    network: Any = None
+    shortest: Any = ()
+    compile_seconds: float = 1.5
+    edge_cost: float = 2.0
+
+    def __post_init__(self) -> None:
+        validate_fields(self)
+
+
+# Without these claims, a model is only ever called.
+OPAQUE: dict[str, Any] = {"form": None, "only_pairs": False, "linear": False, "core": False}
+
+
+def abilities_of(model: Any) -> Abilities:
+    """Those of any model. A subclass with energies of its own loses its parent's closed forms."""
+    own = getattr(model, "abilities", Abilities())
+    if _is_replaced(model, "abilities"):
+        own = dataclasses.replace(own, reach=None, **OPAQUE)
+    shown = hasattr(model, "energies_and_features") and not _is_replaced(
+        model, "energies_and_features"
+    )
+    return dataclasses.replace(own, features=shown and own.features is not False)
+
+
+def _is_replaced(model: Any, name: str) -> bool:
+    """Whether `__call__` comes from a subclass of the class that `name` comes from."""
+    owners = [vars(kind) for kind in type(model).__mro__]
+    nearest = next((own for own in owners if name in own or "__call__" in own), {})
+    return name not in nearest and any(name in own for own in owners)
+
+
+def labels_of(model: Any, params: Any, graph: Graph) -> dict[str, jax.Array]:
+    """The model's predictions of its further labels, each as (atoms, *shape)."""
+    wanted = {own.name: (*graph.species.shape, *own.shape) for own in abilities_of(model).labels}
+    values = model.predict_labels(params, graph) if wanted else {}
+    if (found := jax.tree.map(np.shape, values)) != wanted:
+        raise PotfitError(
+            f"The labels were predicted with the shapes {found}. Return a value for each atom, "
+            f"here {wanted}; a frame's label is made from those of its atoms."
+        )
+    return values
+
+
+def require_edges_alone(model: Model, what: str) -> None:
+    """Raise for a model with further inputs, which `what` cannot give it."""
+    if inputs := abilities_of(model).inputs:
+        raise PotfitError(
+            f"The model reads the {' and '.join(inputs)}, but {what} has only the vectors between "
+            "atoms. Run it with potfit.Calculator, in ASE, i-PI or OpenMM."
+        )
+
+
+def add_elements(
+    model: Model, params: Any, elements: tuple[int, ...], nearest: Any, least: np.ndarray
+) -> tuple[Model, Any]:
+    """A model that gives the same results for the old elements, and its parameters.
+
+    A model that can follow new data has a method `adapted`, which takes these arguments.
+
+    Args:
+        params: NumPy arrays, which may have a leading axis of ensemble members.
+        elements: The model's atomic numbers, followed by the new ones.
+        nearest: (elements, elements) Å, where the core should begin for the old and the new data. A
+            model comes to see down to these, so that it can learn closer pairs than it knew.
+        least: (elements,) the least coordination in those data, which it likewise comes to see.
+    """
+    if hasattr(model, "adapted"):
+        model, params = model.adapted(params, elements, np.minimum(nearest, model.cutoff), least)
+    if new := ", ".join(chemical_symbols[number] for number in elements[len(model.elements) :]):
+        raise PotfitError(
+            f"The data have {new}, which the {type(model).__name__} model that the fit starts "
+            "from cannot be given. Leave those frames out, or fit from scratch."
+        )
+    return model, params
+
+
 def check_model(model: Any) -> None:
     """Raise unless `model` follows the protocol, in all that shows without running it."""
     name = type(model).__name__
@@ -52,3 +165,10 @@ def check_model(model: Any) -> None:
         )
     if not 0 < model.cutoff < np.inf:
         raise PotfitError(f"The cutoff of {name} is {model.cutoff}. Give a positive length in Å.")
+    labels = abilities_of(model).labels
+    names = [name for label in (*LABELS, *labels) for name in quantities_of([label])]
+    if len(set(names)) < len(names) or (labels and not hasattr(model, "predict_labels")):
+        raise PotfitError(
+            f"The model {name} has the labels {', '.join(label.name for label in labels)}. Give "
+            "each a name that no other label has, and give the model a method predict_labels."
+        )

@@ -12,6 +12,7 @@ from potfit.exceptions import PotfitError
 from potfit.models.basis.bonding import smooth_step
 from potfit.models.basis.lengths import Lengths, as_lengths, settle_lengths
 from potfit.models.pairwise import Pairwise
+from potfit.models.protocol import Abilities
 
 _COULOMB = units.Hartree * units.Bohr  # eV Å
 _SCREENING_LENGTH = 0.46850  # Å
@@ -44,6 +45,19 @@ class ZBL(Pairwise):
             settle_lengths(self, "exact", 0.5, self.cutoff)
             if not np.less(self.exact, self.ranges).all():
                 raise PotfitError("Each exact distance of ZBL must be shorter than its range.")
+
+    @property
+    def abilities(self) -> Abilities:
+        return dataclasses.replace(super().abilities, core=True)
+
+    def adapted(
+        self, params: Any, elements: tuple[int, ...], nearest: np.ndarray, _: Any
+    ) -> tuple["ZBL", Any]:
+        old = nearest[: len(self.elements), : len(self.elements)]
+        old[:] = np.minimum(old, self.ranges) if self.exact else self.ranges
+        if (ranges := as_lengths(nearest)) == self.ranges:
+            return self, params
+        return (core_for if self.exact else ZBL)(elements, self.cutoff, ranges), params
 
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         return {}

@@ -32,3 +32,15 @@ def volumes(cells: np.ndarray) -> np.ndarray:
 def can_have_stress(cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
     """(...,) whether a cell has a volume and a periodic axis."""
     return (volumes(cells) > 1e-6) & pbc.any(axis=-1)
+
+
+def duals(cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+    """(frames, 3, 3) 1/Å: a vector times a row counts cells along that axis, or is 0 if open."""
+    pbc = np.broadcast_to(pbc, cells.shape[:-1])
+    return np.linalg.pinv(cells.astype(np.float64) * pbc[..., None]).swapaxes(-1, -2)
+
+
+def half_widths(cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+    """(frames,) Å, half of the least distance between opposite faces; infinite if all are open."""
+    with np.errstate(divide="ignore"):
+        return 0.5 / np.linalg.norm(duals(cells, pbc), axis=-1).max(axis=-1)

@@ -1,16 +1,17 @@
-"""Neighbor tables for several frames of one system, and the graphs that they give."""
+"""The neighbor list with a skin, for compiled simulations.
+
+It is searched on the host, and only when atoms or the cell have moved by more than the skin allows.
+The functions for one frame take NumPy's or jax's arrays.
+"""
 
 import math
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from potfit.export.neighbor_table import in_rows
+from potfit.neighbors.lattice import duals, half_widths
 from potfit.neighbors.search import neighbor_pairs
 from potfit.support.machine import for_frames
-from potfit.thermo.observables.geometry import duals, half_widths
 
 # Up to this many atoms, all pairs cost less than a search.
 _FEW_ATOMS = 64
@@ -34,13 +35,21 @@ class Neighbors(NamedTuple):
 
 
 def find_neighbors(
-    positions: np.ndarray, cells: np.ndarray, pbc: np.ndarray, reach: float, width: int = 0
+    positions: np.ndarray,
+    cells: np.ndarray,
+    pbc: np.ndarray,
+    reach: float,
+    width: int = 0,
+    plain: bool = False,
 ) -> Neighbors:
-    """The pairs within `reach` Å, in tables that are at least so wide and otherwise just fit."""
+    """The pairs within `reach` Å, in tables that are at least so wide and otherwise just fit.
+
+    A `plain` list always has its indices and shifts, so that its layout never changes.
+    """
     atoms, cells = positions.shape[1], cells * pbc[:, None]
     common = positions, cells, duals(cells, pbc).astype(positions.dtype)
 
-    one_image = reach <= half_widths(cells, pbc).min()
+    one_image = not plain and reach <= half_widths(cells, pbc).min()
 
     def search(frame: int) -> tuple[Any, ...]:
         centers, others, shifts = neighbor_pairs(positions[frame], cells[frame], pbc, reach)
@@ -50,7 +59,7 @@ def find_neighbors(
     may_take_all = one_image and not width and atoms > 1
     if may_take_all and (atoms <= _FEW_ATOMS or atoms <= 2 * search(0)[0].max()):
         return Neighbors(None, None, *common)
-    found = for_frames(search, range(len(positions)), atoms)
+    found = for_frames(search, len(positions), atoms)
     most = max(int(counts.max()) for counts, _, _ in found)
     # Each width is compiled once, so they come in steps.
     width = width if most <= width > 0 else 8 * math.ceil((1.04 * most + 1) / 8)
@@ -63,42 +72,50 @@ def find_neighbors(
     return Neighbors(indices, shifts, *common)
 
 
-def edge_vectors(
-    neighbors: Neighbors, positions: jax.Array, cell: jax.Array
-) -> tuple[jax.Array, list[jax.Array]]:
+def edge_vectors(neighbors: Neighbors, positions: Any, cell: Any) -> tuple[Any, list[Any]]:
     """For one frame, the neighbors (atoms, width), and the x, y and z of the vectors to them.
 
-    The cell may have been scaled since the search. The axes are apart since that runs faster.
+    The axes are apart since that runs faster. Without shifts, the cell may only have been scaled.
     """
-    indices, shifts, atoms = neighbors.indices, neighbors.shifts, len(positions)
+    arrays, atoms = positions.__array_namespace__(), len(positions)
+    indices, shifts = neighbors.indices, neighbors.shifts
     if indices is None:
-        indices = jnp.asarray(_all_pairs(atoms))
-    safe = jnp.maximum(indices, 0)
-    steps = [own.at[safe].get(mode="promise_in_bounds") - own[:, None] for own in positions.T]
+        indices = ((np.arange(atoms)[:, None] + np.arange(1, atoms)) % atoms).astype(np.int32)
+    steps = [own.take(indices, mode="clip") - own[:, None] for own in positions.T]
     if shifts is None:
-        dual = neighbors.dual / stretch(neighbors, cell)
-        shifts = [-jnp.round(sum(row[axis] * steps[axis] for axis in range(3))) for row in dual]
+        dual = neighbors.dual / _deformation(neighbors, cell)[0, 0]
+        shifts = [-arrays.round(sum(row[axis] * steps[axis] for axis in range(3))) for row in dual]
     return indices, [
         steps[axis] + sum(shifts[row] * cell[row, axis] for row in range(3)) for axis in range(3)
     ]
 
 
-def stretch(neighbors: Neighbors, cell: jax.Array) -> jax.Array:
-    """The factor by which one frame's cell has been scaled since the search."""
-    before, now = (jnp.abs(own).sum() for own in (neighbors.cell, cell))
-    return jnp.where(before > 0, now / jnp.where(before > 0, before, 1), 1)
-
-
 def still_holds(
-    neighbors: Neighbors, positions: jax.Array, cell: jax.Array, cutoff: float, reach: float
-) -> jax.Array:
+    neighbors: Neighbors, positions: Any, cell: Any, cutoff: float, reach: float
+) -> Any:
     """Whether one frame's table, searched up to `reach`, has every pair within the cutoff."""
-    scale = stretch(neighbors, cell)
+    arrays, deformation = positions.__array_namespace__(), _deformation(neighbors, cell)
+    # By Gershgorin's theorem, no length has shrunk to less than this share.
+    symmetric = (deformation + deformation.T) / 2
+    shrink = (2 * symmetric.diagonal() - abs(symmetric).sum(axis=1)).min()
     if neighbors.indices is None:
-        return 2 * cutoff * jnp.linalg.norm(neighbors.dual, axis=1).max() <= scale * (1 + 1e-6)
-    moves = jnp.linalg.norm(positions / scale - neighbors.positions, axis=1)
-    return scale * (reach - 2 * moves.max()) >= cutoff
+        return 2 * cutoff * arrays.linalg.norm(neighbors.dual, axis=1).max() <= shrink * (1 + 1e-6)
+    moves = arrays.linalg.norm(positions - times(neighbors.positions, deformation), axis=1)
+    return shrink * reach - 2 * moves.max() >= cutoff
 
 
-def _all_pairs(atoms: int) -> np.ndarray:
-    return ((np.arange(atoms)[:, None] + np.arange(1, atoms)) % atoms).astype(np.int32)
+def times(vectors: Any, matrix: Any) -> Any:
+    """(..., 3) times (3, 3), without a matrix product, which a GPU may round to fewer bits."""
+    return sum(vectors[..., axis, None] * matrix[axis] for axis in range(3))
+
+
+def _deformation(neighbors: Neighbors, cell: Any) -> Any:
+    """(3, 3), which carries the cell of the search to this one."""
+    return np.eye(3, dtype=cell.dtype) + times(neighbors.dual.T, cell - neighbors.cell)
+
+
+def in_rows(values: np.ndarray, counts: np.ndarray, width: int, padding: int) -> np.ndarray:
+    """Values (pairs, ...) that are sorted by center, as a table (atoms, width, ...)."""
+    table = np.full((len(counts), width, *values.shape[1:]), padding, values.dtype)
+    table[np.arange(width) < counts[:, None]] = values
+    return table

@@ -8,17 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from potfit.data.display import printable
+from potfit.data.labels import Quantity
+from potfit.evaluation.errors import require_target
 from potfit.evaluation.results import Evaluation
 from potfit.exceptions import PotfitError
-from potfit.inference.predictions import require_target
+from potfit.support.wording import printable
 
-QUANTITIES = {
-    "energy": "energy",
-    "energy_per_atom": "energy",
-    "forces": "force",
-    "stress": "stress",
-}
 # More points than this hide each other, and are drawn as a density.
 MOST_POINTS = 5000
 _DENSITY_BINS = 120
@@ -35,8 +30,8 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(figsize=(5, 3.8), layout="constrained")[1]
 
 
-def by_name(errors: Evaluations, target: str) -> dict[str, Evaluation]:
-    """Those of one or several evaluations that have `target`. A single one has no name."""
+def by_name(errors: Evaluations, target: str) -> tuple[Quantity, dict[str, Evaluation]]:
+    """What `target` is, and those of the evaluations that have it. A single one has no name."""
     named = {"": errors} if isinstance(errors, Evaluation) else errors
     if not (
         isinstance(named, Mapping)
@@ -47,8 +42,9 @@ def by_name(errors: Evaluations, target: str) -> dict[str, Evaluation]:
             "Give what potfit.evaluate or potfit.compare returned, or a dictionary of evaluations. "
             "The errors in the result of a fit have no predictions to plot."
         )
-    require_target(target, list(dict.fromkeys(name for one in named.values() for name in one)))
-    return {str(name): one for name, one in named.items() if target in one}
+    quantities = {name: own for one in named.values() for name, own in one.quantities.items()}
+    target = require_target(target, quantities)
+    return quantities[target], {str(name): one for name, one in named.items() if target in one}
 
 
 def as_label(name: Any) -> str:
@@ -57,6 +53,11 @@ def as_label(name: Any) -> str:
     if len(text) > _LONGEST_NAME:
         text = f"{text[: _LONGEST_NAME // 2 - 2]}…{text[-_LONGEST_NAME // 2 - 1 :]}"
     return text.replace("$", r"\$")
+
+
+def titled(text: str, unit: str) -> str:
+    """The title of an axis, which may hold a user's names."""
+    return printable(text + f" ({unit})" * bool(unit)).replace("$", r"\$")
 
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], **options: Any) -> None:

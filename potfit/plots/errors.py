@@ -1,16 +1,18 @@
 """Plots of the errors on a data set."""
 
+from typing import Literal
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from potfit.data import Dataset
+from potfit.data.dataset import side_by_side
+from potfit.data.labels import ENERGY, Quantity
+from potfit.data.references import fit_by_composition
 from potfit.evaluation.columns import force_errors, frame_errors
-from potfit.evaluation.errors import UNITS, in_thousandths
 from potfit.evaluation.results import Evaluation
 from potfit.exceptions import PotfitError
-from potfit.inference.predictions import fit_by_composition, pair_of, side_by_side
 from potfit.plots.axes import (
-    QUANTITIES,
     Evaluations,
     add_legend,
     annotate,
@@ -19,8 +21,10 @@ from potfit.plots.axes import (
     by_name,
     cloud,
     logarithmic,
+    titled,
 )
-from potfit.support.wording import as_listed, counted
+from potfit.support.validation import validated
+from potfit.support.wording import counted, in_thousandths, thousandth_of
 
 _MOST_BARS = 20
 _HISTOGRAM_BINS = 50
@@ -34,18 +38,18 @@ def parity(errors: Evaluations, target: str = "forces", *, ax: Axes | None = Non
 
     Args:
         errors: The result of `evaluate` or `compare`, or a dictionary of evaluations.
-        target: "energy", "energy_per_atom", "forces" or "stress".
+        target: "energy", "energy_per_atom", "forces", "stress", or a label of the model's own.
     """
-    target = as_listed(target, UNITS)
-    evaluations = by_name(errors, target)
-    found = {name: pair_of(one.predictions, target) for name, one in evaluations.items()}
-    zeros = _energy_zeros([one.predictions.data for one in evaluations.values()], target)
+    quantity, evaluations = by_name(errors, target)
+    found = {name: one.predictions.pairs[quantity] for name, one in evaluations.items()}
+    zeros = _energy_zeros([one.predictions.data for one in evaluations.values()], quantity)
     points, lines = {}, []
     for (name, (predicted, labels)), zero in zip(found.items(), zeros, strict=True):
         known = np.isfinite(labels)
         shown = known & np.isfinite(predicted)
         points[name] = (labels - zero)[shown], (predicted - zero)[shown]
-        line = f"RMSE {in_thousandths(evaluations[name][target].rmse)} m{UNITS[target]}"
+        rmse = in_thousandths(evaluations[name][quantity.name].rmse)
+        line = titled(f"RMSE {rmse} {thousandth_of(quantity.unit)}", "")
         if failed := int(known.sum() - shown.sum()):
             line = f"{counted(failed, 'prediction')} not finite"
         lines.append(f"{as_label(name)}: {line}" if name else line)
@@ -57,19 +61,19 @@ def parity(errors: Evaluations, target: str = "forces", *, ax: Axes | None = Non
     limits = (low - margin, high + margin)
     ax.plot(limits, limits, color="0.6", linewidth=0.8, zorder=0)
     annotate(ax, lines)
-    quantity = "relative energy" if "energy" in target else f"{QUANTITIES[target]} component"
-    ax.set(xlim=limits, xlabel=f"Labelled {quantity} ({UNITS[target]})")
-    ax.set(ylim=limits, ylabel=f"Predicted {quantity} ({UNITS[target]})")
+    label = quantity.label
+    noun = "relative " * (label == ENERGY) + label.noun + " component" * bool(label.shape)
+    ax.set(xlim=limits, xlabel=titled(f"Labelled {noun}", quantity.unit))
+    ax.set(ylim=limits, ylabel=titled(f"Predicted {noun}", quantity.unit))
     return ax
 
 
-def _energy_zeros(sets: list[Dataset], target: str) -> list[np.ndarray]:
+def _energy_zeros(sets: list[Dataset], quantity: Quantity) -> list[np.ndarray]:
     """For each set, what to take from (frames, 1) energies."""
-    if "energy" not in target:
+    if quantity.label != ENERGY:
         return [np.zeros(1)] * len(sets)
     whole = side_by_side(sets)
-    totals = fit_by_composition(whole, whole.energies)[1]
-    totals = totals / whole.atom_counts if target == "energy_per_atom" else totals
+    totals = quantity.of(fit_by_composition(whole, whole.energies)[1], whole.atom_counts)
     return np.split(totals[:, None], np.cumsum([len(data) for data in sets])[:-1])
 
 
@@ -77,9 +81,9 @@ def error_distribution(
     errors: Evaluations, target: str = "forces", *, ax: Axes | None = None
 ) -> Axes:
     """A histogram of the absolute errors. Both axes are logarithmic, so that the tail shows."""
-    target, sizes = as_listed(target, UNITS), {}
-    for name, evaluation in by_name(errors, target).items():
-        predicted, labels = pair_of(evaluation.predictions, target)
+    (quantity, evaluations), sizes = by_name(errors, target), {}
+    for name, evaluation in evaluations.items():
+        predicted, labels = evaluation.predictions.pairs[quantity]
         sizes[name] = 1000 * np.abs(predicted - labels)[np.isfinite(labels)]
     values = np.concatenate(list(sizes.values()))
     values = values[np.isfinite(values) & (values > 0)]
@@ -98,7 +102,7 @@ def error_distribution(
     add_legend(ax, entries, loc="lower center")
     if failed := sum(int((~np.isfinite(own)).sum()) for own in sizes.values()):
         annotate(ax, [f"{counted(failed, 'prediction')} not finite"])
-    ax.set(xlabel=f"Absolute {QUANTITIES[target]} error (m{UNITS[target]})")
+    ax.set(xlabel=titled(f"Absolute {quantity.label.noun} error", thousandth_of(quantity.unit)))
     ax.set_ylabel("Share of the labels (%)")
     return ax
 
@@ -107,10 +111,10 @@ def errors_by(
     errors: Evaluations, key: str = "element", target: str = "forces", *, ax: Axes | None = None
 ) -> Axes:
     """Bars of the RMSE in each group of `Evaluation.by`. Of many groups, the 20 worst are shown."""
-    target = as_listed(target, UNITS)
+    quantity, evaluations = by_name(errors, target)
     values = {
         name: {row.get("group"): 1000 * row["rmse"] for row in evaluation.by(key, target)}
-        for name, evaluation in by_name(errors, target).items()
+        for name, evaluation in evaluations.items()
     }
     groups = list(dict.fromkeys(group for own in values.values() for group in own))
     heights = np.array([[own.get(group, 0) for group in groups] for own in values.values()])
@@ -127,16 +131,19 @@ def errors_by(
     add_legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
     title = {"force": "Labelled force", "element": "Element"}.get(key, as_label(key))
     title += f" (the worst {len(shown)} of {len(groups):,})" * (len(shown) < len(groups))
-    ax.set(xlabel=f"{QUANTITIES[target].capitalize()} RMSE (m{UNITS[target]})", ylabel=title)
+    measure = titled(f"{quantity.label.noun.capitalize()} RMSE", thousandth_of(quantity.unit))
+    ax.set(xlabel=measure, ylabel=title)
     return ax
 
 
-def uncertainty(errors: Evaluations, per: str = "frame", *, ax: Axes | None = None) -> Axes:
+@validated
+def uncertainty(
+    errors: Evaluations, per: Literal["frame", "atom"] = "frame", *, ax: Axes | None = None
+) -> Axes:
     """The force RMSE of each "frame" or "atom" against its uncertainty, with their correlation."""
-    if (per := as_listed(per, ("frame", "atom"))) not in ("frame", "atom"):
-        raise PotfitError(f"The points are per 'frame' or per 'atom', not {per!r}.")
+
     points = {}
-    for name, evaluation in by_name(errors, "forces").items():
+    for name, evaluation in by_name(errors, "forces")[1].items():
         if evaluation.predictions.force_uncertainty is not None:
             expected, found = (1000 * values for values in uncertainty_pairs(evaluation, per))
             shown = (expected > 0) & (found > 0) & np.isfinite(expected + found)

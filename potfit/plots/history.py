@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from potfit.evaluation.errors import UNITS
+from potfit.data.labels import LABELS, Label, Quantity, quantities_of
 from potfit.exceptions import PotfitError
-from potfit.plots.axes import QUANTITIES, add_legend, axes_or_new, logarithmic
-from potfit.support.wording import as_listed, suggest
+from potfit.plots.axes import add_legend, axes_or_new, logarithmic, titled
+from potfit.support.wording import as_listed, suggest, thousandth_of
 
 History = Sequence[Mapping[str, float]]
 
@@ -22,8 +23,8 @@ def training_curves(history: Any, target: str | None = None, *, ax: Axes | None 
 
     Args:
         history: The result of a fit, its `history`, its folder or its history.csv.
-        target: "energy", "energy_per_atom", "forces", "stress" or "loss". By default the first
-            of forces, energy per atom and loss that the history has.
+        target: "energy", "energy_per_atom", "forces", "stress", a label of the model's own or
+            "loss". By default the first of forces, energy per atom and loss that the history has.
     """
     rows = _rows_of(history)
     present = curve_targets(rows)
@@ -48,16 +49,18 @@ def training_curves(history: Any, target: str | None = None, *, ax: Axes | None 
     ax.grid(alpha=0.25)
     add_legend(ax, entries)
     ax.set_xlabel("Epoch" if across == "epoch" else "Strength of the regularisation")
-    ax.set_ylabel(
-        "Loss" if target == "loss" else f"Validation {QUANTITIES[target]} error (m{UNITS[target]})"
-    )
+    labels = getattr(getattr(history, "potential", None), "labels", LABELS)
+    quantity = quantities_of(labels).get(target, Quantity(Label(target, "frame")))
+    measure = titled(f"Validation {quantity.label.noun} error", thousandth_of(quantity.unit))
+    ax.set_ylabel("Loss" if target == "loss" else measure)
     return ax
 
 
 def curve_targets(rows: History) -> list[str]:
     """Those that a history has curves of, the most telling first."""
     names = {name for row in rows for name in row}
-    wanted = ("forces", "energy_per_atom", "loss", "stress", "energy")
+    further = sorted(name[6:-5] for name in names if re.fullmatch(r"valid_.+_rmse", name))
+    wanted = dict.fromkeys(["forces", "energy_per_atom", "loss", *further])
     return [target for target in wanted if names & _columns(target).keys()]
 
 

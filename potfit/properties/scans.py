@@ -1,9 +1,6 @@
 """A potential along one coordinate: the distance of two atoms, or the volume of a cell."""
 
 import dataclasses
-import itertools
-import os
-from typing import Any
 
 import numpy as np
 from ase import Atoms, units
@@ -11,7 +8,8 @@ from ase import Atoms, units
 from potfit.data.elements import chemical_symbols
 from potfit.dynamics.probe import Probe
 from potfit.exceptions import PotfitError
-from potfit.potential import Potential, as_potential
+from potfit.potential import PotentialLike, as_potential
+from potfit.uncertainty.distances import element_pairs
 
 SHORTEST_DISTANCE = 0.3  # Å
 VOLUME_RATIOS = np.linspace(0.6, 1.4, 33)
@@ -62,20 +60,13 @@ def pair_label(elements: tuple[int, int]) -> str:
     return "-".join(chemical_symbols[number] for number in elements)
 
 
-def element_pairs(elements: Any) -> list[tuple[int, int]]:
-    """Each pair of these atomic numbers once, the lighter first."""
-    return list(itertools.combinations_with_replacement(sorted(map(int, elements)), 2))
-
-
-def dimer_curves(potential: Potential | str | os.PathLike[str]) -> list[DimerCurve]:
+def dimer_curves(potential: PotentialLike) -> list[DimerCurve]:
     """A curve for each pair of the potential's elements, from 0.3 Å to the cutoff."""
     probe = Probe(as_potential(potential))
     return [scan_dimer(probe, pair) for pair in element_pairs(probe.potential.elements)]
 
 
-def equation_of_state(
-    potential: Potential | str | os.PathLike[str], atoms: Atoms
-) -> EquationOfState:
+def equation_of_state(potential: PotentialLike, atoms: Atoms) -> EquationOfState:
     """The energy and pressure of a periodic structure from 60% to 140% of its volume."""
     if not isinstance(atoms, Atoms) or not len(atoms) or not atoms.pbc.all():
         raise PotfitError(
@@ -104,9 +95,9 @@ def dimer_values(
         positions[:, :, 1] = 1.1 * probe.potential.cutoff * np.arange(len(part))[:, None]
         positions[:, 1, 0] = part
         atoms = Atoms(list(pair) * len(part), positions.reshape(-1, 3))
-        by_atom, vectors, _ = probe.per_atom(atoms)
-        energies.append(by_atom[::2] + by_atom[1::2])
-        forces.append(vectors[1::2, 0])
+        by_atom = probe.per_atom(atoms)
+        energies.append(by_atom["energy"][::2] + by_atom["energy"][1::2])
+        forces.append(by_atom["forces"][1::2, 0])
     return finite(np.concatenate(energies)), finite(np.concatenate(forces))
 
 
@@ -115,9 +106,9 @@ def scan_volume(probe: Probe, atoms: Atoms) -> EquationOfState:
     # The densest comes first, so that its shape serves for all.
     for ratio in VOLUME_RATIOS:
         scaled = with_volume(atoms, ratio)
-        by_atom, _, strain_gradients = probe.per_atom(scaled)
-        energies.append(by_atom.mean())
-        pressures.append(-strain_gradients[:, :3].sum() / 3 / scaled.cell.volume / units.GPa)
+        by_atom = probe.per_atom(scaled)
+        energies.append(by_atom["energy"].mean())
+        pressures.append(-by_atom["stress"][:, :3].sum() / 3 / scaled.cell.volume / units.GPa)
     reference = np.mean([probe.potential.reference_energies[z] for z in atoms.numbers.tolist()])
     return EquationOfState(
         atoms.get_chemical_formula(),

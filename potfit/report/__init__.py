@@ -13,8 +13,8 @@ from potfit.potential import Potential
 from potfit.report.contents import Contents, commands_after_evaluation, commands_after_fit
 from potfit.report.figures import draw
 from potfit.report.measuring import measure
-from potfit.report.page import render
-from potfit.support.atomic_write import atomic_path
+from potfit.report.page import page
+from potfit.support.atomic_write import PathLike, atomic_path
 from potfit.support.destinations import check_destination, is_report
 
 __all__ = ["check_report_path", "write_evaluation_report", "write_fit_report"]
@@ -24,7 +24,7 @@ _TITLES = {"test": "test", "valid": "validation", "train": "training"}
 
 
 def write_fit_report(
-    path: str | os.PathLike[str],
+    path: PathLike,
     potential: Potential,
     sets: Mapping[str, Dataset],
     history: Sequence[Mapping[str, float]],
@@ -58,11 +58,11 @@ def write_fit_report(
 
 
 def write_evaluation_report(
-    path: str | os.PathLike[str], evaluation: Evaluation, seconds: float
+    path: PathLike, evaluation: Evaluation, potential: Potential | None, seconds: float
 ) -> None:
     """Write the report on one set, whose predictions were kept."""
     check_report_path(path)
-    data, potential = evaluation.predictions.data, evaluation._potential
+    data = evaluation.predictions.data
     settings = {} if potential is None else potential.metadata.get("settings")
     contents = Contents(
         title="Report of an evaluation",
@@ -77,15 +77,15 @@ def write_evaluation_report(
     _write(path, contents)
 
 
-def check_report_path(path: str | os.PathLike[str]) -> Path:
+def check_report_path(path: PathLike) -> Path:
     """The path, if it cannot be that of a potential or of data."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise PotfitError(f"{path}: a report is a web page. End its name in .html.")
     return check_destination(path, is_own=is_report)
 
 
-def _write(path: str | os.PathLike[str], contents: Contents) -> None:
+def _write(path: PathLike, contents: Contents) -> None:
     measure(contents)
     draw(contents)
     with atomic_path(Path(path).expanduser()) as temporary:
-        temporary.write_text(render(contents), encoding="utf-8", errors="replace")
+        temporary.write_text(page(contents), encoding="utf-8", errors="replace")

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 from potfit.audit import Problem
 from potfit.data import Dataset
+from potfit.data.labels import LABELS, Quantity, quantities_of, telling
 from potfit.evaluation.errors import Errors
 from potfit.evaluation.results import Evaluation
+from potfit.exceptions import PotfitError
 from potfit.potential import Potential
 from potfit.report.energies import KindErrors
 from potfit.stability.results import Stability
+from potfit.support.messages import warn
 
 _MOST_FILES = 8
 
@@ -64,6 +67,11 @@ class Contents:
     left_out: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     started: float = dataclasses.field(default_factory=monotonic)
 
+    @property
+    def quantities(self) -> dict[str, Quantity]:
+        """Those that sum up the errors."""
+        return telling(quantities_of(self.potential.labels if self.potential else LABELS))
+
     def seconds_left(self) -> float:
         return self.started + self.seconds - monotonic()
 
@@ -84,11 +92,12 @@ class Contents:
 
     @contextlib.contextmanager
     def attempt(self, what: str, command: str) -> Iterator[None]:
-        """A part that fails must not cost the reader the others."""
+        """A part that the data or the potential rule out must not cost the reader the others."""
         try:
             yield
-        except Exception as error:
-            self.left_out.append((f"{what} failed ({type(error).__name__}: {error}).", command))
+        except PotfitError as error:
+            self.left_out.append((f"{what} failed. {error}", command))
+            warn(f"{what} failed, so the report lacks it. {error}")
 
 
 def commands_after_fit(

@@ -7,9 +7,9 @@ import numpy as np
 
 from potfit.data import Dataset
 from potfit.data.kinds import broad_kinds, fine_kinds, named_groups, rank_within
+from potfit.data.references import fit_by_composition
 from potfit.evaluation.grouping import group_by
 from potfit.graph.packing import shuffled
-from potfit.inference.predictions import fit_by_composition
 
 # eV/atom. A bias of this much shifts a vacancy in a cell of 50 atoms by half an eV.
 _LEAST_TOLERANCE = 0.01

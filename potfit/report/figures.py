@@ -8,6 +8,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
 
+from potfit.data.labels import LABELS, quantities_of, telling
 from potfit.evaluation.results import Evaluation
 from potfit.report.contents import Contents, Picture
 
@@ -15,7 +16,6 @@ from potfit.report.contents import Contents, Picture
 _IMPORT_SECONDS, _FIGURE_SECONDS = 0.55, 0.25
 _INCHES, _DOTS_PER_INCH = (4.3, 3.4), 150
 _STYLE = {"font.size": 9.5, "axes.spines.top": False, "axes.spines.right": False}
-_NAMES = {"forces": "Forces", "energy_per_atom": "Energies", "stress": "Stress"}
 
 
 class _Wanted(NamedTuple):
@@ -66,9 +66,12 @@ def _wanted(contents: Contents) -> Iterator[_Wanted]:
     if contents.evaluations:
         yield from _of_errors(contents)
     if len(contents.history) > 1:
-        for index, target in enumerate(history.curve_targets(contents.history)[:3]):
-            caption = f"{_NAMES.get(target, target.capitalize())} during the fit"
-            plot = partial(history.training_curves, contents.history, target)
+        further = contents.quantities.keys() - quantities_of(LABELS)
+        for index, target in enumerate(history.curve_targets(contents.history)):
+            if index >= 3 and target not in further:
+                continue
+            caption = f"{_title(target)} during the fit"
+            plot = partial(history.training_curves, contents, target)
             yield _Wanted(3 if index else 0, "fit", caption, plot)
     if (stability := contents.stability) is not None:
         dots = " A dot marks the shortest distance in training." * bool(
@@ -89,10 +92,10 @@ def _of_errors(contents: Contents) -> Iterator[_Wanted]:
     title, main = next(iter(contents.evaluations.items()))
     several: Any = contents.evaluations if len(contents.evaluations) > 1 else main
     frames = contents.frames_of(title, main)
-    targets = [target for target in _NAMES if target in main]
+    targets = list(telling(main.quantities))
     for index, target in enumerate(targets):
         plot = partial(errors.parity, main, target)
-        yield _Wanted(min(index, 2), "plots", f"{_NAMES[target]} of {frames}", plot)
+        yield _Wanted(min(index, 2), "plots", f"{_title(target)} of {frames}", plot)
     plot = partial(errors.error_distribution, several, targets[0])
     yield _Wanted(2, "plots", "How the errors are spread", plot)
     for key in breakdown_keys(main):
@@ -101,6 +104,10 @@ def _of_errors(contents: Contents) -> Iterator[_Wanted]:
     if main.predictions.force_uncertainty is not None and "forces" in main:
         caption = f"Error against uncertainty, for {frames}"
         yield _Wanted(2, "plots", caption, partial(errors.uncertainty, main))
+
+
+def _title(target: str) -> str:
+    return "Energies" if target == "energy_per_atom" else target.replace("_", " ").capitalize()
 
 
 def breakdown_keys(evaluation: Evaluation) -> list[str]:

@@ -8,12 +8,11 @@ import numpy as np
 from potfit import stability
 from potfit.audit import full_checks, quick_checks
 from potfit.data import Dataset
-from potfit.evaluation.predictors import BatchPredictor
+from potfit.data.dataset import side_by_side
 from potfit.evaluation.results import evaluation_of
 from potfit.graph.packing import shuffled
 from potfit.inference.calculator import Calculator
-from potfit.inference.cost import compile_seconds, work_per_second
-from potfit.inference.predictions import side_by_side
+from potfit.inference.evaluator import Evaluator, compile_seconds, work_per_second
 from potfit.potential import Potential
 from potfit.report.contents import Contents
 from potfit.report.energies import by_turns_of_kinds, kind_errors
@@ -77,40 +76,39 @@ def _predict(contents: Contents, potential: Potential) -> None:
     atoms = spare * min(work_per_second(potential) / _ATOM_WORK, 5 * _SAMPLE_ATOMS_PER_SECOND)
     shares = dict.fromkeys(sets, _OTHER_SHARE) | {main: _MAIN_SHARE}
     orders = {
-        title: _first(data, shuffled(len(data), np.random.PCG64(0)), 2 * shares[title] * atoms)
+        title: data.first_frames(shuffled(len(data), np.random.PCG64(0)), 2 * shares[title] * atoms)
         for title, data in sets.items()
     }
     by_kind = {
-        title: _first(data, by_turns_of_kinds(data), max(_KINDS_SHARE * atoms, _ATOMS_FOR_KINDS))
+        title: data.first_frames(
+            by_turns_of_kinds(data), max(_KINDS_SHARE * atoms, _ATOMS_FOR_KINDS)
+        )
         for title, data in sets.items()
         if np.isfinite(data.energies).any()
     }
-    predict = BatchPredictor(potential)
+    predict = Evaluator(potential)
     everything = (sets[t][np.union1d(own, by_kind.get(t, own))] for t, own in orders.items())
     if spare < compiling * predict.settle_shape(side_by_side(everything)) + _LEAST_FOR_PREDICTIONS:
         _leave_predictions_out(contents)
         return
-    rate = _time_batches(
-        contents, predict, sets[main][_first(sets[main], orders[main], _TIMED_ATOMS)]
-    )
+    timed = sets[main][sets[main].first_frames(orders[main], _TIMED_ATOMS)]
+    rate = _time_batches(contents, predict, timed)
     # The check must not starve, however slow the machine is.
     spare = max(contents.seconds_left() - _FOR_FIGURES - compiling, _LEAST_FOR_PREDICTIONS)
     for title, data in sets.items():
         atoms = shares[title] * spare * rate
         # A whole set is worth half as much time again.
-        frames = _first(
-            data, orders[title], atoms * (1.5 if len(data.numbers) < 1.5 * atoms else 1)
+        frames = data.first_frames(
+            orders[title], atoms * (1.5 if len(data.numbers) < 1.5 * atoms else 1)
         )
         found = predict(data[np.sort(frames)])
-        if any(found.data.label_counts().values()):
+        if any(found.data.label_counts(found.labels).values()):
             contents.evaluations[title] = evaluation_of(found, potential)
         if len(frames) < len(data) and title in by_kind:
-            frames = _first(
-                data, by_kind[title], max(_KINDS_SHARE * spare * rate, _ATOMS_FOR_KINDS)
+            frames = data.first_frames(
+                by_kind[title], max(_KINDS_SHARE * spare * rate, _ATOMS_FOR_KINDS)
             )
-            energies = predict(data[frames]).energies
-            assert energies is not None
-            contents.energies[title] = kind_errors(data, frames, energies)
+            contents.energies[title] = kind_errors(data, frames, predict(data[frames]).energies)
     sampled = [
         contents.frames_of(title, evaluation)
         for title, evaluation in contents.evaluations.items()
@@ -121,7 +119,7 @@ def _predict(contents: Contents, potential: Potential) -> None:
         contents.left_out.append((missing, contents.commands.report))
 
 
-def _time_batches(contents: Contents, predict: BatchPredictor, data: Dataset) -> float:
+def _time_batches(contents: Contents, predict: Evaluator, data: Dataset) -> float:
     """Atoms a second, after compiling."""
     predict(data, 0.0)
     started = monotonic()
@@ -141,11 +139,6 @@ def _judge_whole_sets(contents: Contents) -> None:
         data, energies = contents.sets[title], evaluation.predictions.energies
         if energies is not None and "energy" in evaluation and title not in contents.energies:
             contents.energies[title] = kind_errors(data, np.arange(len(data)), energies)
-
-
-def _first(data: Dataset, order: np.ndarray, atoms: float) -> np.ndarray:
-    """The first frames of an order, with about this many atoms, and one at the least."""
-    return order[: 1 + np.searchsorted(np.cumsum(data.atom_counts[order]), atoms)]
 
 
 def _audit(contents: Contents) -> None:

@@ -1,83 +1,109 @@
-"""The page that holds a report's sections. It has no script and loads nothing."""
+"""The page of a report: the values that report.html shows. It has no script and loads nothing."""
 
-from potfit.report import sections
+import base64
+import math
+import platform
+
+import jax
+import numpy as np
+
+import potfit
+from potfit.data.summary import dataset_facts
+from potfit.evaluation.results import Evaluation
 from potfit.report.contents import Contents
+from potfit.report.figures import breakdown_keys, key_name
+from potfit.report.verdict import HEADLINES, judge, relative_force_error
+from potfit.support.machine import core_count
+from potfit.support.tables import Column, Table
+from potfit.support.templates import render
+from potfit.support.wording import counted, in_thousandths, thousandth_of
+from potfit.support.yaml_text import yaml_text
 
-_SECTIONS = {
-    "verdict": ("Verdict", sections.verdict),
-    "data": ("Data", sections.data),
-    "audit": ("Audit", sections.audit),
-    "errors": ("Errors", sections.errors),
-    "plots": ("Plots", sections.plots),
-    "worst": ("Worst frames", sections.worst),
-    "stability": ("Stability", sections.stability),
-    "fit": ("The fit", sections.fit),
-    "speed": ("Speed", sections.speed),
-    "settings": ("Settings", sections.settings),
-    "left-out": ("Left out", sections.left_out),
+_KIND_COLUMNS = {
+    "frames": Column("frames", "{:,}".format),
+    "tried": Column("predicted", "{:,}".format),
+    "bias": Column("bias, meV/atom", in_thousandths),
+    "rmse": Column("RMSE, meV/atom", in_thousandths),
 }
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_STYLE = """
-:root { --line: #d9dde3; --faint: #f4f6f8; --grey: #59626e; color-scheme: light; }
-.fault { --color: #b3261e; --tint: #fdf0ef; }
-.doubt { --color: #8f5b00; --tint: #fff7e6; }
-.passed { --color: #1b6e3a; --tint: #eef8f1; }
-.unchecked, .note { --color: #4a5563; --tint: #f4f6f8; }
-body { max-width: 70rem; margin: 0 auto; padding: 1.5rem; color: #1c2128; background: white;
-  font: 15px/1.5 system-ui, sans-serif; }
-h1 { margin: 0; font-size: 1.5rem; }
-h2 { margin: 2.2rem 0 .8rem; padding-bottom: .2rem; font-size: 1.2rem;
-  border-bottom: 1px solid var(--line); }
-h3 { margin: 1rem 0 .3rem; font-size: .95rem; }
-nav { display: flex; flex-wrap: wrap; gap: 0 1.1rem; margin-top: .3rem; }
-a, summary { color: #0b5cad; text-decoration: none; cursor: pointer; }
-p, li, .facts td { overflow-wrap: anywhere; }
-#verdict h2 { margin: 1.3rem 0 .5rem; border: 0; }
-.verdict { padding: .9rem 1.2rem; border-left: 6px solid var(--color); background: var(--tint); }
-.headline { margin: 0; color: var(--color); font-size: 1.45rem; font-weight: 600; }
-.verdict ul { margin: .4rem 0 0; padding: 0; list-style: none; }
-.verdict li { display: flex; margin-top: .25rem; }
-.caveats { margin-top: .8rem; padding: .6rem 1.2rem; border-left: 6px solid var(--line); }
-.caveats ul { margin: .2rem 0 0; padding-left: 1.2rem; }
-.mark { flex: 0 0 4.4rem; color: var(--color); }
-.tiles { display: flex; flex-wrap: wrap; gap: .8rem; margin-top: .8rem; }
-.tiles div { flex: 1 1 9rem; padding: .6rem 1rem; border: 1px solid var(--line);
-  color: var(--grey); }
-.tiles p { margin: 0; }
-.tiles b { color: #1c2128; font-size: 1.6rem; font-weight: 600; }
-.aside, figcaption { margin: .4rem 0; color: var(--grey); font-size: .87rem; }
-.columns, .figures { display: grid; gap: 1rem 1.5rem;
-  grid-template-columns: repeat(auto-fill, minmax(min(20rem, 100%), 1fr)); }
-.columns { grid-template-columns: repeat(auto-fit, minmax(min(20rem, 100%), 1fr)); }
-.figures { margin-bottom: .8rem; }
-figure { margin: 0; break-inside: avoid; }
-figcaption { margin: 0; text-align: center; }
-img { width: 100%; }
-.wide { overflow-x: auto; }
-table { border-collapse: collapse; font-size: .87rem; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .7rem; text-align: right; vertical-align: top; }
-thead th { border-bottom: 1px solid var(--grey); vertical-align: bottom; }
-.wide td { white-space: nowrap; }
-.wide tbody tr:nth-child(even) { background: var(--faint); }
-.facts th { padding-left: 0; color: var(--grey); font-weight: 400; white-space: nowrap; }
-details { margin: .5rem 0; }
-pre { margin: .4rem 0; padding: .6rem .8rem; background: var(--faint); font-size: .83rem;
-  white-space: pre-wrap; overflow-wrap: anywhere; }
-"""
+_HISTORY_ROWS = 12
 
 
-def render(contents: Contents) -> str:
+def page(contents: Contents) -> str:
     """The whole page, without the sections that have nothing to show."""
-    links, parts = [], []
-    for name, (heading, section) in _SECTIONS.items():
-        if body := section(contents):
-            links.append(f'<a href="#{name}">{heading}</a>')
-            parts.append(f'<section id="{name}"><h2>{heading}</h2>\n{body}</section>\n')
-    return (
-        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>potfit: {contents.title}</title><style>{_STYLE}</style></head>\n"
-        f"<body><header><h1>{contents.title}</h1><nav>{' '.join(links)}</nav></header>\n"
-        f"<main>{''.join(parts)}</main></body></html>\n"
+    level, reasons = judge(contents)
+    versions = (
+        f"potfit {potfit.__version__}, jax {jax.__version__}, Python {platform.python_version()}"
     )
+    return render(
+        "report/report.html",
+        **vars(contents),
+        contents=contents,
+        level=level,
+        headline=HEADLINES[level],
+        reasons=reasons,
+        tiles=_tiles(contents),
+        history_table=_history(contents),
+        speed_facts=_speed(contents),
+        facts=(contents.potential.facts() if contents.potential else {}) | {"Versions": versions},
+        dataset_facts=dataset_facts,
+        breakdown_keys=breakdown_keys,
+        key_name=key_name,
+        kind_table=lambda key, rows: Table(rows, {"name": Column(key, str, True)} | _KIND_COLUMNS),
+        as_base64=lambda png: base64.b64encode(png).decode(),
+        yaml_text=yaml_text,
+    )
+
+
+def _tiles(contents: Contents) -> tuple[str, dict[str, tuple[str, str]]] | None:
+    """The frames that the headline errors are from, and each one's value and unit."""
+    # The plots show the first evaluation, which may hold only a sample of its set.
+    for title, errors in (contents.evaluations or contents.best_known()).items():
+        frames = errors.predictions.data if isinstance(errors, Evaluation) else contents.sets[title]
+        tiles = {
+            f"{own.label.noun.capitalize()} RMSE": (
+                in_thousandths(errors[name].rmse),
+                thousandth_of(own.unit),
+            )
+            for name, own in contents.quantities.items()
+            if name in errors
+        }
+        if (share := relative_force_error(errors, frames)) is not None:
+            tiles["Relative force error"] = (in_thousandths(share / 10), "%")
+        return contents.frames_of(title, errors), tiles
+    return None
+
+
+def _history(contents: Contents) -> Table:
+    rows = contents.history
+    columns = {"step": Column("step", "{:,.0f}".format), "epoch": Column("epoch", "{:.1f}".format)}
+    if rows and "regularisation" in rows[0]:
+        columns = {"regularisation": Column("regularisation", "{:.3g}".format)}
+    columns["seconds"] = Column("seconds", "{:,.0f}".format)
+    columns["train_loss"] = Column("training loss", "{:.4g}".format)
+    columns["valid_loss"] = Column("validation loss", "{:.4g}".format)
+    for name, own in contents.quantities.items():
+        heading = f"{own.label.noun} RMSE, {thousandth_of(own.unit)}"
+        columns[f"valid_{name}_rmse"] = Column(heading, in_thousandths)
+    chosen = np.linspace(0, len(rows) - 1, min(_HISTORY_ROWS, len(rows))).round().astype(int)
+    return Table(({key: rows[index].get(key) for key in columns} for index in chosen), columns)
+
+
+def _speed(contents: Contents) -> dict[str, str]:
+    facts = {}
+    if contents.history:
+        first, last = contents.history[0], contents.history[-1]
+        if "seconds" in last:
+            facts["The fit"] = f"{last['seconds']:,.0f} s"
+        spent = last.get("seconds", math.nan) - first.get("seconds", math.nan)
+        frames = last.get("frames", 0) - first.get("frames", 0)
+        if spent > 0 and frames > 0:
+            facts["Training"] = (
+                f"{frames / spent:,.0f} frames a second, after {first['seconds']:,.0f} s to start"
+            )
+    facts |= contents.speed
+    if not facts:
+        return {}
+    device = jax.default_backend().upper()
+    cores = counted(core_count(), "core")
+    facts["Measured on"] = f"{device}, with {cores} of {platform.machine()} and any other load"
+    return facts

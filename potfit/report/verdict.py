@@ -8,10 +8,10 @@ import numpy as np
 
 from potfit.data import Dataset
 from potfit.evaluation.columns import frame_errors
-from potfit.evaluation.errors import Errors, in_thousandths
+from potfit.evaluation.errors import Errors
 from potfit.report.contents import Contents
 from potfit.report.energies import energy_heights, scatter_excess
-from potfit.support.wording import counted
+from potfit.support.wording import counted, in_thousandths
 
 HEADLINES = {
     "fault": "Do not rely on this potential yet",

@@ -1,20 +1,19 @@
-"""The output folder of a fit: its lock, its checkpoints and its results."""
+"""The output folder of a run: its lock, its checkpoints and its results."""
 
 import contextlib
 import csv
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
 from potfit.runs.checkpoint import Checkpoint
 from potfit.support.archive import DAMAGE, holds
-from potfit.support.atomic_write import atomic_path, remove_leftovers
+from potfit.support.atomic_write import PathLike, atomic_path, remove_leftovers
 from potfit.support.lock import locked
-from potfit.train.settings.config import config_text
-from potfit.train.settings.groups import Settings
+from potfit.support.yaml_text import yaml_text
 
 _OUTPUTS = ("potential.h5", "config.yaml", "history.csv", "checkpoints/best.h5")
 
@@ -22,7 +21,7 @@ _OUTPUTS = ("potential.h5", "config.yaml", "history.csv", "checkpoints/best.h5")
 class RunFolder:
     """Only the leading process calls its methods."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser().absolute()
         self.name = Path(path)
         self.potential = self.path / "potential.h5"
@@ -84,9 +83,9 @@ class RunFolder:
                 path.unlink()
         potential.save(path)
 
-    def write_config(self, settings: Settings) -> None:
+    def write_config(self, settings: Mapping[str, Any]) -> None:
         with atomic_path(self.path / "config.yaml") as temporary:
-            temporary.write_text(config_text(settings), encoding="utf-8")
+            temporary.write_text(yaml_text(settings), encoding="utf-8")
 
     def write_history(self, rows: Sequence[dict[str, float]]) -> None:
         """A value that does not exist, such as a training loss at step 0, is left empty."""

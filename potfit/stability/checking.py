@@ -2,11 +2,11 @@
 
 import contextlib
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import pydantic
 
 from potfit.data import Dataset, read
 from potfit.data.elements import chemical_symbols
@@ -14,7 +14,7 @@ from potfit.dynamics.probe import OutOfTime, Probe
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import dataset_species
 from potfit.models.beads.model import refuse_beads
-from potfit.potential import Potential, as_potential
+from potfit.potential import PotentialLike, as_potential
 from potfit.properties import scans
 from potfit.stability import crystals, holes, short_runs
 from potfit.stability.kinks import find_kinks
@@ -27,8 +27,9 @@ from potfit.stability.starts import (
     starting_frames,
     system_of,
 )
-from potfit.support.wording import counted
-from potfit.uncertainty.distances import Pair, stored_distances
+from potfit.support.validation import Count, Positive, Seconds, Whole, validated
+from potfit.support.wording import counted, listed
+from potfit.uncertainty.distances import Pair, element_pairs, stored_distances
 
 # With less than this many seconds for each run, no system is started from twice.
 _SECONDS_PER_RUN = 3.0
@@ -36,17 +37,18 @@ _FRAMES_TRIED_FOR_A_CRYSTAL = 4
 _FEWEST_STARTS, _MOST_SYSTEMS = 3, 20
 
 
+@validated
 def check(
-    potential: Potential | str | os.PathLike[str],
+    potential: PotentialLike,
     data: Any,
     *,
-    seconds: float | None = None,
-    temperature: float = 300.0,
-    hot_temperature: float | None = None,
-    steps: int = 1000,
-    timestep: float | None = None,
-    frames: int | None = None,
-    seed: int = 0,
+    seconds: Seconds | None = None,
+    temperature: Positive = 300.0,
+    hot_temperature: Positive | None = None,
+    steps: Annotated[int, pydantic.Field(ge=short_runs.FEWEST_STEPS)] = 1000,
+    timestep: Positive | None = None,
+    frames: Count | None = None,
+    seed: Whole = 0,
 ) -> Stability:
     """Scan a potential for holes and kinks, run short dynamics, and give a verdict.
 
@@ -64,17 +66,6 @@ def check(
         seed: Of the velocities and the thermostat.
     """
     hot_temperature = 2 * temperature if hot_temperature is None else hot_temperature
-    positive = {"temperature": temperature, "hot_temperature": hot_temperature}
-    for name, value in (positive | {"timestep": 1 if timestep is None else timestep}).items():
-        if not 0 < value < math.inf:
-            raise PotfitError(f"{name} must be a positive number, not {value}.")
-    least = {"steps": (steps, short_runs.FEWEST_STEPS), "seed": (seed, 0)}
-    least |= {} if frames is None else {"frames": (frames, 1)}
-    for name, (value, lowest) in least.items():
-        if not isinstance(value, int | np.integer) or value < lowest:
-            raise PotfitError(f"{name} must be a whole number from {lowest}, not {value!r}.")
-    if seconds is not None and not seconds >= 0:
-        raise PotfitError(f"seconds must be zero or more, not {seconds}.")
 
     potential = as_potential(potential)
     refuse_beads(potential.model, "This check", "Run it with potfit.thermo.simulate.")
@@ -109,7 +100,7 @@ class _Checker:
         affordable = min(probe.seconds_left() / (4 * _SECONDS_PER_RUN), count)
         self._starts = starting_frames(data, self._kinds, max(int(affordable), needed))
         self._more_starts = len(starting_frames(data, self._kinds, count)) - len(self._starts)
-        self._hurried, self._for_dynamics = math.isfinite(probe.deadline), 0.0
+        self._hurried, self._for_dynamics = math.isfinite(probe.seconds_left()), 0.0
 
         others = [frame_at(data, kind[0]) for kind in self._kinds]
         # A pair that the starting frames have is pushed there, which needs no other shape.
@@ -118,7 +109,7 @@ class _Checker:
         self._training = stored_distances(potential)
         trained = self._training.shortest if self._training else {}
         self._seen: dict[Pair, float] = {}
-        for pair in scans.element_pairs(potential.elements):
+        for pair in element_pairs(potential.elements):
             given = self._contacts[pair].distance if pair in self._contacts else math.inf
             if math.isfinite(shortest := min(given, trained.get(pair, math.inf))):
                 self._seen[pair] = shortest
@@ -152,7 +143,7 @@ class _Checker:
         return min(max(1 - self._for_dynamics / max(self._probe.seconds_left(), 1e-9), 0.0), 0.5)
 
     def scan_dimers(self) -> None:
-        pairs = scans.element_pairs(self._probe.potential.elements)
+        pairs = element_pairs(self._probe.potential.elements)
         pairs.sort(key=lambda pair: self._seen.get(pair, math.inf))
         with self._each("dimer", pairs, scans.pair_label, 0.2) as queue:
             for pair in queue:
@@ -257,7 +248,7 @@ class _Checker:
         known = self._probe.potential.elements
         absent = [chemical_symbols[number] for number in known if number not in self._data.elements]
         self._leave_out("All but the dimers of {}, which no given frame has.", absent)
-        apart = [p for p in scans.element_pairs(self._data.elements) if p not in self._contacts]
+        apart = [p for p in element_pairs(self._data.elements) if p not in self._contacts]
         self._leave_out(
             "Squeezing {}, which are no neighbors in the frames that were looked at.",
             map(scans.pair_label, apart),
@@ -270,9 +261,8 @@ class _Checker:
         )
 
     def _leave_out(self, sentence: str, names: Iterable[str]) -> None:
-        if listed := list(dict.fromkeys(names)):
-            more = f" and {len(listed) - _MOST_SYSTEMS} more" * (len(listed) > _MOST_SYSTEMS)
-            self.result.left_out.append(sentence.format(", ".join(listed[:_MOST_SYSTEMS]) + more))
+        if distinct := dict.fromkeys(names):
+            self.result.left_out.append(sentence.format(listed(distinct, _MOST_SYSTEMS)))
 
     @contextlib.contextmanager
     def _each(

@@ -8,11 +8,11 @@ from ase.data import covalent_radii
 
 from potfit.dynamics.probe import Probe
 from potfit.exceptions import PotfitError
-from potfit.graph.edges import frame_edges
+from potfit.graph.edges import structure_edges
 from potfit.properties.scans import SHORTEST_DISTANCE, DimerCurve, EquationOfState, finite
 from potfit.stability.results import Finding, Squeeze
 from potfit.stability.starts import Start
-from potfit.uncertainty.distances import Pair, edge_ends
+from potfit.uncertainty.distances import Pair
 
 _SQUEEZE_POINTS = 32
 # eV. No bond is this strong, so a dimer that gains as much has a hole whatever lies before it.
@@ -49,8 +49,8 @@ def closest_contacts(frames: Sequence[Start], cutoff: float) -> dict[Pair, Conta
     contacts: dict[Pair, Contact] = {}
     for frame in frames:
         atoms = frame.atoms
-        edges = frame_edges(atoms.positions, atoms.cell.array, atoms.pbc, cutoff, np.float64)
-        centers, others, lengths = edge_ends(edges)
+        edges = structure_edges(atoms, cutoff)
+        centers, others, lengths = edges.centers, edges.others, edges.lengths
         ends = np.column_stack([atoms.numbers[centers], atoms.numbers[others]])
         order = np.argsort(lengths, kind="stable")
         order = order[((centers != others) & (ends[:, 0] <= ends[:, 1]))[order]]
@@ -74,7 +74,7 @@ def squeeze(probe: Probe, pair: Pair, contact: Contact) -> Squeeze:
         step = contact.vector * (1 - distance / contact.distance)
         moved.positions[[contact.first, contact.second]] += shares[:, None] * step
         try:
-            energies.append(probe.per_atom(moved)[0].sum())
+            energies.append(probe.per_atom(moved)["energy"].sum())
         except PotfitError:
             # The path leads exactly through a third atom.
             energies.append(energies[-1] if energies else np.nan)

@@ -1,8 +1,6 @@
 """What `check` finds. It prints as a short report that ends in the verdict."""
 
 import dataclasses
-import html
-import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from potfit.properties.scans import DimerCurve, EquationOfState, pair_label
+from potfit.support.tables import ShownAsText, for_json
 from potfit.support.wording import counted
 
 Level = Literal["fault", "doubt", "note"]
@@ -144,7 +143,7 @@ class Crystal:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Stability:
+class Stability(ShownAsText):
     """The result of `check`.
 
     Attributes:
@@ -198,9 +197,9 @@ class Stability:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, curves included. What is not finite becomes None."""
-        return {"verdict": self.verdict, "reasons": self.reasons} | _plain(self)
+        return {"verdict": self.verdict, "reasons": self.reasons} | for_json(self)
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         scans: dict[str, Sequence[object]] = {
             "dimer": self.dimers,
             "squeezed pair": self.squeezes,
@@ -224,15 +223,7 @@ class Stability:
         lines += [_wrapped(finding.level.capitalize(), finding.message) for finding in found]
         if self.verdict == "stable":
             lines += [_wrapped("", reason) for reason in self.reasons]
-        # A name from a file must not be able to steer the terminal.
-        return "".join(
-            c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in "\n".join(lines)
-        )
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return f'<pre style="white-space: pre-wrap">{html.escape(str(self))}</pre>'
+        return "\n".join(lines)
 
 
 def _wrapped(title: str, text: str) -> str:
@@ -244,15 +235,3 @@ def _wrapped(title: str, text: str) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {name: _plain(item) for name, item in vars(value).items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value

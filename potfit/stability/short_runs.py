@@ -13,7 +13,7 @@ from ase.md.verlet import VelocityVerlet
 from potfit.dynamics.molecules import BondWatch
 from potfit.dynamics.probe import OutOfTime, Probe
 from potfit.exceptions import PotfitError
-from potfit.graph.edges import frame_edges
+from potfit.graph.edges import structure_edges
 from potfit.properties.scans import pair_label
 from potfit.stability.results import Finding, Level, ShortRun
 from potfit.stability.starts import Start
@@ -117,7 +117,7 @@ def _inspect(
 ) -> tuple[str | None, str]:
     """How the run has failed, if it has, and the evidence. It updates `shortest`."""
     cutoff = probe.potential.cutoff
-    edges = frame_edges(atoms.positions, atoms.cell.array, atoms.pbc, cutoff, np.float32)
+    edges = structure_edges(atoms, cutoff, np.float32)
     for pair, length in shortest_distances(edges, atoms.numbers).items():
         shortest[pair] = min(length, shortest.get(pair, math.inf))
     for pair, length in shortest.items():

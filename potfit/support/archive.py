@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import atomic_path
+from potfit.support.atomic_write import PathLike, atomic_path
 from potfit.support.destinations import check_destination, marked_by
 from potfit.support.lock import locked_if_result
 
@@ -26,7 +26,7 @@ def holds(kind: str) -> Callable[[Path], bool]:
 
 
 def write_archive(
-    path: str | os.PathLike[str],
+    path: PathLike,
     kind: str,
     version: int,
     header: Mapping[str, Any],

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from potfit.exceptions import PotfitError
 
+PathLike = str | os.PathLike[str]
+
 
 @contextlib.contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: PathLike) -> Iterator[Path]:
     """Give a temporary path that replaces `path` when the block ends without an error.
 
     The temporary file lies beside `path` and has its suffix. Missing folders are made.

@@ -1,9 +1,13 @@
-"""Keeping potfit's own cache of compiled programs sound and bounded."""
+"""potfit's own cache of compiled programs, which is kept sound and bounded."""
 
 import contextlib
+import hashlib
 import os
+import platform
 import time
 from pathlib import Path
+
+import jax
 
 _MOST_BYTES = 2**30
 # The nodes of a cluster and their file server may disagree on the time by this much.
@@ -45,3 +49,53 @@ def _remove_damaged(folder: Path) -> None:
             path.unlink(missing_ok=True)
     stamp.touch()
     os.utime(stamp, (started - _CLOCK_SKEW_SECONDS,) * 2)
+
+
+def cache_compilations() -> None:
+    """Keep compiled programs on disk, unless the user has chosen a place or turned that off."""
+    chosen = jax.config.values
+    if chosen["jax_compilation_cache_dir"] or not chosen["jax_enable_compilation_cache"]:
+        return
+    # Without a home that can be written to, each run compiles afresh.
+    with contextlib.suppress(OSError, RuntimeError):
+        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = base / "potfit" / _processor_name()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            _silence_false_alarms()
+            tidy_cache(folder)
+
+
+def compile_afresh() -> None:
+    """Turn the cache off for one of several processes, even a cache of the user's.
+
+    Only process 0 writes to it. With jax 0.12, a step that one process has loaded and another has
+    compiled waits for ever in its exchanges.
+    """
+    from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+    jax.config.update("jax_enable_compilation_cache", False)
+    reset_cache()
+
+
+def _silence_false_alarms() -> None:
+    """On loading a cached program, XLA logs its own tuning flags as features that the CPU lacks.
+
+    Real failures are raised as exceptions. "1" is jax's own level; any other is the user's choice.
+    """
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "1":
+        with contextlib.suppress(ImportError):
+            from jaxlib.utils import absl_set_min_log_level
+
+            absl_set_min_log_level(3)
+
+
+def _processor_name() -> str:
+    """Differs where machine code may: the nodes of a cluster share a home, but not their CPUs."""
+    features = platform.node()
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        features = next(
+            (line for line in lines if line.startswith(("flags", "Features"))), features
+        )
+    return f"{platform.machine()}-{hashlib.sha256(features.encode()).hexdigest()[:12]}"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from potfit.exceptions import PotfitError
+from potfit.support.atomic_write import PathLike
 from potfit.support.wording import spell_option
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _opened: contextvars.ContextVar[set[FileId]] = contextvars.ContextVar("opened")
 
 
 def check_destination(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *inputs: "Dataset | str | os.PathLike[str]",
     is_own: Callable[[Path], bool] | None = None,
     overwrite: bool | None = None,
@@ -78,7 +79,7 @@ def marked_by(mark: bytes, start: bytes = b"") -> Callable[[Path], bool]:
 is_report = marked_by(b"<title>potfit: Report of ")
 
 
-def _require_writable_folder(folder: Path, path: str | os.PathLike[str]) -> None:
+def _require_writable_folder(folder: Path, path: PathLike) -> None:
     nearest = next(own for own in (folder, *folder.parents) if own.exists())
     if nearest.is_dir() and not os.access(nearest, os.W_OK | os.X_OK):
         raise PotfitError(
@@ -95,7 +96,7 @@ def _is_read_by(target: Path, source: "Dataset | str | os.PathLike[str]") -> boo
     return any(identity in own.files or _is_read_by(target, own.name) for own in source.sources)
 
 
-def file_id(path: str | os.PathLike[str]) -> FileId:
+def file_id(path: PathLike) -> FileId:
     """It survives links and renaming, ends when the file changes, and gives no name away."""
     status = os.stat(path)  # noqa: PTH116
     return status.st_ino, status.st_size, abs(status.st_mtime_ns)
@@ -112,6 +113,6 @@ def noting_inputs() -> Iterator[set[FileId]]:
         _opened.reset(token)
 
 
-def note_input(path: str | os.PathLike[str]) -> None:
+def note_input(path: PathLike) -> None:
     """Called for each file that a reader takes values from."""
     _opened.get(set()).add(file_id(path))

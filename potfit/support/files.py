@@ -1,7 +1,6 @@
 """Opening files that may be compressed, in any of the encodings that editors save."""
 
 import bz2
-import codecs
 import contextlib
 import gzip
 import io
@@ -13,6 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
+
 from potfit.exceptions import PotfitError
 from potfit.support import limits
 from potfit.support.destinations import note_input
@@ -22,6 +23,8 @@ COMPRESSIONS: dict[str, tuple[bytes, Callable[..., Any]]] = {
     ".bz2": (b"BZh", bz2.open),
     ".xz": (b"\xfd7zXZ\x00", lzma.open),
 }
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_HEAD_BYTES = 65536
 
 
 def open_binary(path: Path) -> IO[bytes]:
@@ -39,10 +42,7 @@ def find_plain_or_compressed(path: Path) -> Path | None:
 def open_text(path: Path) -> IO[str]:
     """The file's text, with any line ending turned into a line feed."""
     note_input(path)
-    with open_binary(path) as file:
-        encoding = _encoding(file.read(2))
-    errors = "replace" if encoding == "utf-16" else "surrogateescape"
-    return io.TextIOWrapper(_open_limited(path, is_text=True), encoding=encoding, errors=errors)
+    return _as_text(_open_limited(path, is_text=True), _first_bytes(path))
 
 
 def check_unpacked_size(name: str, unpacked: int, stored: int) -> None:
@@ -103,23 +103,18 @@ class _Limited(io.RawIOBase):
         return f"{self._name}, {within}"
 
 
-def read_head(path: Path, size: int = 65536) -> tuple[bytes, str]:
+def read_head(path: Path) -> tuple[bytes, str]:
     """The start of a file, as bytes and as text."""
+    head = _first_bytes(path)
+    return head, _as_text(io.BytesIO(head), head).read()
+
+
+def _first_bytes(path: Path) -> bytes:
     head = b""
     with open_binary(path) as file, contextlib.suppress(EOFError):
-        while len(head) < size and (piece := file.read1(size)):  # type: ignore[attr-defined]
+        while len(head) < _HEAD_BYTES and (piece := file.read1(_HEAD_BYTES)):  # type: ignore[attr-defined]
             head += piece
-    text = head.decode(_encoding(head), errors="replace")
-    return head, text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def mend_encoding(line: str) -> str:
-    """A line from `open_text`, with bytes that are not UTF-8 read as Windows text."""
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        return line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
-    return line
+    return head
 
 
 @contextlib.contextmanager
@@ -155,5 +150,6 @@ def _decompressor(path: Path) -> Callable[..., Any] | None:
     )
 
 
-def _encoding(start: bytes) -> str:
-    return "utf-16" if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+def _as_text(stream: IO[bytes], head: bytes) -> IO[str]:
+    found = chardet.detect(head, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    return io.TextIOWrapper(stream, found["encoding"], errors="replace")

@@ -1,15 +1,19 @@
-"""`Table`: rows that print, display in a notebook, and convert to pandas and CSV."""
+"""Results that print, display in a notebook, and convert to pandas, CSV and JSON."""
 
 import csv
+import dataclasses
+import io
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from potfit.data.display import html_table, text_table
+import numpy as np
+
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import atomic_path
+from potfit.support.atomic_write import PathLike, atomic_path
 from potfit.support.destinations import check_destination, marked_by
+from potfit.support.templates import html_of
+from potfit.support.wording import printable
 
 if TYPE_CHECKING:
     import pandas
@@ -31,8 +35,13 @@ class Column(NamedTuple):
 class Table(Sequence[dict[str, Any]]):
     """A list of rows, each a dictionary with values in eV and Å, or None. It is shown in meV."""
 
-    def __init__(self, rows: Iterable[dict[str, Any]], columns: Mapping[str, Column]) -> None:
-        self._rows, self._columns = list(rows), dict(columns)
+    def __init__(
+        self,
+        rows: Iterable[dict[str, Any]],
+        columns: Mapping[str, Column],
+        notes: Iterable[str] = (),
+    ) -> None:
+        self._rows, self._columns, self.notes = list(rows), dict(columns), list(notes)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -45,33 +54,74 @@ class Table(Sequence[dict[str, Any]]):
         """The rows as a data frame."""
         return data_frame(self._rows)
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: PathLike) -> None:
         """Write the rows as CSV, atomically."""
         write_csv(path, list(self._rows[0]) if self else [], (row.values() for row in self._rows))
 
     def __repr__(self) -> str:
-        return text_table(*self._cells()) + self._rest("\n{}") if self else "(no rows)"
+        import rich.table
+        from rich.text import Text
+
+        headings, rows, on_left, notes = self._cells()
+        table = rich.table.Table.grid(padding=(0, 2))
+        for left in on_left:
+            table.add_column(justify="left" if left else "right")
+        for row in [headings, *rows] if rows else ():
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        return "\n".join([*plain_lines(table), *map(printable, notes)])
 
     def _repr_html_(self) -> str:
-        return html_table(*self._cells()) + self._rest("<p>{}</p>") if self else "<p>(no rows)</p>"
+        return html_of("table", *self._cells())
 
-    def _rest(self, form: str) -> str:
-        more = len(self) - _MOST_SHOWN
-        return form.format(f"... and {more:,} more rows") if more > 0 else ""
+    def _cells(self) -> tuple[list[str], list[list[str]], list[bool], list[str]]:
+        """The headings, the rows, whether each column is text, and the notes."""
+        rows, more = self._rows[:_MOST_SHOWN], len(self) - _MOST_SHOWN
+        filled = {k: c for k, c in self._columns.items() if any(r.get(k) is not None for r in rows)}
+        cells = [
+            [c.missing if row[key] is None else c.show(row[key]) for key, c in filled.items()]
+            for row in rows
+        ]
+        notes = [f"... and {more:,} more rows"] * (more > 0) + self.notes
+        headings, on_left = (
+            [c.heading for c in filled.values()],
+            [c.is_text for c in filled.values()],
+        )
+        return headings, cells, on_left, notes if notes or rows else ["(no rows)"]
 
-    def _cells(self) -> tuple[list[list[str]], list[bool]]:
-        rows = self._rows[:_MOST_SHOWN]
-        filled = {
-            key: column
-            for key, column in self._columns.items()
-            if any(row.get(key) is not None for row in rows)
-        }
-        cells = [[column.heading for column in filled.values()]]
-        for row in rows:
-            cells.append(
-                [c.missing if row[key] is None else c.show(row[key]) for key, c in filled.items()]
-            )
-        return cells, [column.is_text for column in filled.values()]
+
+class ShownAsTable:
+    """A result that prints and displays as its `_table`."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
+
+
+class ShownAsText:
+    """A result that prints and displays as its `_text`."""
+
+    def _text(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return printable(self._text(), "\n")
+
+    def _repr_html_(self) -> str:
+        return html_of("lines", self._text())
+
+
+def plain_lines(renderable: Any) -> list[str]:
+    """What rich draws, without colours and never wrapped."""
+    from rich.console import Console
+
+    text = io.StringIO()
+    Console(file=text, width=10**6, color_system=None, force_jupyter=False).print(renderable)
+    return [line.rstrip() for line in text.getvalue().splitlines()]
 
 
 def data_frame(values: Any) -> "pandas.DataFrame":
@@ -83,9 +133,7 @@ def data_frame(values: Any) -> "pandas.DataFrame":
     return pandas.DataFrame(values)
 
 
-def write_csv(
-    path: str | os.PathLike[str], names: Sequence[str], rows: Iterable[Iterable[Any]]
-) -> None:
+def write_csv(path: PathLike, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     heading = ",".join(f'"{name}"' for name in names[:4]).encode()
     with (
@@ -107,9 +155,12 @@ def _as_cell(value: Any) -> Any:
 
 
 def for_json(value: Any) -> Any:
-    """Nested tables, lists and mappings as plain values. JSON has no NaN, so that becomes None."""
-    if isinstance(value, Mapping):
-        return {key: for_json(item) for key, item in value.items()}
-    if isinstance(value, Table | list):
-        return [for_json(item) for item in value]
+    """Nested results as plain values. JSON has no NaN, so what is not finite becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        return for_json(value.tolist())
+    if isinstance(value, Mapping) or dataclasses.is_dataclass(value):
+        items = value if isinstance(value, Mapping) else vars(value)
+        return {key: for_json(item) for key, item in items.items()}
+    if isinstance(value, Table | list | tuple):
+        return list(map(for_json, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

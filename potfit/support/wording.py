@@ -1,9 +1,10 @@
 """The wording that messages share, and the reading of a choice in any letter case."""
 
 import difflib
+import math
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar, cast
 
 _Word = TypeVar("_Word")
@@ -33,12 +34,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}"
 
 
-def listed_briefly(names: Sequence[str]) -> str:
-    """The first few names, and the number of the others."""
-    more = f" and {counted(len(names) - 4, 'other')}" if len(names) > 4 else ""
-    return ", ".join(names[:4]) + more
-
-
 def advise_on_number(text: str) -> str:
     """The mend for text that should have been a number."""
     if re.search(r"\d,\d", text):
@@ -58,3 +53,27 @@ def as_listed(word: _Word, choices: Iterable[str]) -> _Word:
         return word
     alike = {choice for choice in choices if choice.casefold() == word.strip().casefold()}
     return cast(_Word, alike.pop()) if len(alike) == 1 else word
+
+
+def listed(items: Iterable[str], most: int = 12, separator: str = ", ") -> str:
+    """The first few items, and the number of the others."""
+    items = list(items)
+    return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+
+
+def printable(text: str, kept: str = "") -> str:
+    """With control characters spelled out, but those `kept`, so no name can steer a terminal."""
+    return "".join(c if c.isprintable() or c in kept else repr(c)[1:-1] for c in text)
+
+
+def in_thousandths(value: float) -> str:
+    """A thousand times the value, to three digits and with no exponent at ordinary sizes."""
+    value *= 1000
+    if not 1e-3 <= abs(value) < 1e7:
+        return f"{value:.3g}"
+    return f"{value:.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
+def thousandth_of(unit: str) -> str:
+    """The unit of values that are shown `in_thousandths`."""
+    return f"m{unit}" if unit else "1/1000"

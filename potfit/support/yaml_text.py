@@ -1,26 +1,48 @@
-"""Loading YAML within the limits on its length, its nesting and what its aliases stand for."""
+"""The one loader of YAML, for settings and for lists of files."""
 
+import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+from potfit.exceptions import PotfitError
+from potfit.support.atomic_write import PathLike
+from potfit.support.files import open_text
 from potfit.support.limits import DEEPEST_NESTING, LONGEST_YAML, MOST_YAML_VALUES
 
 
-class BoundedLoader(yaml.BaseLoader):
-    """A base of loaders. It raises a `yaml.YAMLError` past a limit, before any value is built.
+class _Loader(yaml.SafeLoader):
+    """Without the traps of YAML: a key given twice, 010 as 8, 10:20 as 620 and NO as false.
 
-    Read at most `LONGEST_YAML + 1` characters of a file for it.
+    Past a limit it raises before any value is built.
     """
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, as_text: bool) -> None:
         if len(text) > LONGEST_YAML:
             raise yaml.YAMLError(f"it is longer than the limit of {LONGEST_YAML:,} characters")
         # Text copied from a web page has no-break spaces.
         super().__init__(text.replace("\xa0", " "))
-        self._depth = self._deepest = self._values = 0
+        self._as_text, self._depth, self._deepest, self._values = as_text, 0, 0, 0
         # For each anchor, the values and the levels that it stands for.
         self._sizes: dict[str, tuple[int, int]] = {}
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        return super().resolve(kind, value, (False, True) if self._as_text else implicit)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            seen.add(str(key.value))
+            if key.tag.endswith(":bool"):
+                key.tag = self.DEFAULT_SCALAR_TAG
+        return super().construct_mapping(node, deep)
+
+    def construct_whole_number(self, node: Any) -> int | str:
+        return int(node.value) if re.fullmatch(r"[-+]?\d+", node.value) else node.value
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
@@ -49,3 +71,31 @@ class BoundedLoader(yaml.BaseLoader):
         else:
             return
         raise yaml.MarkedYAMLError(None, None, fault, mark)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
+
+
+def parse_yaml(text: str, place: object, as_text: bool = False) -> Any:
+    """With `as_text` every value is text, so that a folder named 010 keeps its name."""
+    try:
+        return _Loader(text, as_text).get_single_data()
+    except (yaml.YAMLError, ValueError) as error:
+        reason = str(error).replace('in "<unicode string>", ', "in ")
+        raise PotfitError(f"{place}: this is no valid YAML. Mend it: {reason}") from None
+
+
+def read_yaml(path: PathLike, as_text: bool = False) -> Any:
+    """`parse_yaml` for a file."""
+    try:
+        with open_text(Path(path).expanduser()) as file:
+            return parse_yaml(file.read(LONGEST_YAML + 1), path, as_text)
+    except OSError as error:
+        raise PotfitError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+def yaml_text(values: Mapping[str, Any]) -> str:
+    """Plain values in their order, in a form that `parse_yaml` reads back."""
+    return yaml.safe_dump(
+        dict(values), sort_keys=False, default_flow_style=None, allow_unicode=True
+    )

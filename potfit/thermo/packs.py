@@ -6,10 +6,8 @@ import jax
 
 from potfit.data import Dataset
 from potfit.graph import Batch
-from potfit.graph.batch import Loader
 from potfit.graph.packing import plan_batches
 from potfit.graph.shapes import group_frames
-from potfit.models.beads.model import require_bead_frames
 from potfit.potential import Potential
 
 _PACK_ATOMS = 32
@@ -17,9 +15,7 @@ _PACK_ATOMS = 32
 
 def all_packs(potential: Potential, data: Dataset) -> Batch:
     """Every frame, in a seeded order."""
-    require_bead_frames(potential.topology, data)
-    references = list(potential.reference_energies.values())
-    loader = Loader(data, potential.elements, potential.cutoff, references, potential.dtype)
+    loader = potential.loader_for(data)
     plan = plan_batches(loader.edges, group_frames(loader.edges, _PACK_ATOMS, 1), 1, (0,))
     return loader.batch(plan[0][0], [packs[0] for _, packs in plan])
 

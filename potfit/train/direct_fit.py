@@ -1,38 +1,28 @@
 """What stands in for the training loop when a model is solved directly."""
 
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
+from potfit.data.dataset import runs_of_frames
 from potfit.evaluation.errors import Errors
-from potfit.evaluation.predictors import runs_of_frames
 from potfit.evaluation.results import evaluate
 from potfit.graph.batch import Loader
-from potfit.runs.interrupts import Interrupts, leave
-from potfit.train.callbacks import Status
-from potfit.train.gradient.constraints import REFERENCES
+from potfit.learn.stepping import Weights
+from potfit.runs.history import score_of
+from potfit.runs.interrupts import leave
 from potfit.train.linear.solving import Data, solve
-from potfit.train.objective import Objective
-from potfit.train.progress import Progress
 from potfit.train.records import Records
-from potfit.train.selection import score_of
-from potfit.train.settings.terms import has_weighted_label, weigh_groups
-from potfit.train.setup.plan import Plan
-from potfit.train.state import TrainState, Weights
+from potfit.train.settings.groups import REFERENCES
+from potfit.train.state import Status
 
 
-@dataclasses.dataclass
 class DirectFit:
     """Fills `state` in one go. There is nothing to resume, so an interrupted fit starts again."""
 
-    plan: Plan
-    objective: Objective
-    state: TrainState
-    records: Records
-    progress: Progress
-    interrupts: Interrupts
-    clock: Callable[[], float]
+    def __init__(self, records: Records) -> None:
+        self.records, self.plan, self.state = records, records.plan, records.state
+        self._progress = records.journal.progress
 
     def run(self) -> Iterator[Status]:
         """Yield once, when the weights are there."""
@@ -45,28 +35,21 @@ class DirectFit:
         solution = solve(plan.model, start, data, plan.terms, free, plan.settings, self._advance)
         state.best = {"model": solution.params, "shifts": solution.shifts / plan.shift_unit}
         state.weights = Weights(state.best, (), state.best)
-        state.seconds, state.frames_seen, state.ending = (
-            self.clock(),
-            plan.train_frames,
-            "length",
-        )
+        state.seconds, state.frames_seen = self._progress.seconds(), plan.train_frames
+        state.ending = "length"
         position = {"epoch": 1.0, "frames": state.frames_seen, "seconds": state.seconds}
-        state.history = [
-            {"step": step} | position | row for step, row in enumerate(solution.history, 1)
-        ]
+        for step, row in enumerate(solution.history, 1):
+            self.records.log({"step": step} | position | row)
         state.step, state.best_step = len(state.history), solution.best + 1
         if valid is not None:
             columns = state.history[solution.best]
             state.selection.score = score_of(columns, plan.settings.select_by)
-        for row in state.history:
-            self.records.log(row)
-        if valid is not None:
             state.errors["valid"] = self.errors("valid").to_dict()
-        yield Status(state, self.objective.potential)
+        yield Status(state, self.records.objective.potential)
 
     def errors(self, name: str) -> Errors:
         """Those of the potential as it is saved, on "valid" or "test"."""
-        potential = self.objective.potential(self.state.best)
+        potential = self.records.objective.potential(self.state.best)
         return Errors(evaluate(potential, self.plan.given[name]))
 
     def _parts(self) -> Iterator[Loader]:
@@ -75,13 +58,13 @@ class DirectFit:
             yield plan.train
             return
         for frames in runs_of_frames(stream.view.atom_counts):
-            data = weigh_groups(stream.view.read(frames[stream.trained[frames]]), plan.settings)
-            if len(data := data[has_weighted_label(data, plan.terms)]):
-                yield plan.loader_for(data)
+            if loader := plan.streamed(frames):
+                yield loader
 
     def _advance(self, frames: int) -> None:
-        if number := self.interrupts.received:
-            self.progress.say("\nInterrupted. The same command starts the solving again.")
+        if number := self.records.journal.interrupts.received:
+            self._progress.say("\nInterrupted. The same command starts the solving again.")
             leave(number)
         self.state.frames_seen += frames
-        self.progress.count_frames(self.state.frames_seen, self.plan.train_frames)
+        done, total = self.state.frames_seen, self.plan.train_frames
+        self._progress.watch(done / total, f"frame {done:,} of {total:,}")

@@ -1,15 +1,17 @@
 """What a fit does after training. All of it shrinks with a short fit, and none can lose it."""
 
-from collections.abc import Callable
+import contextlib
+import dataclasses
+from collections.abc import Iterator
 
 import jax
 import numpy as np
 
-from potfit.potential import Potential
-from potfit.runs.folder import RunFolder
-from potfit.train.progress import Progress
+from potfit.exceptions import PotfitError
+from potfit.runs.journal import Journal
 from potfit.train.result import FitResult
 from potfit.train.setup.plan import Plan
+from potfit.uncertainty.calibration import calibrate
 
 # Each takes these seconds of a fit of five minutes or more.
 _CALIBRATION_SECONDS, _REPORT_SECONDS, _FULL_LENGTH = 10.0, 15.0, 300.0
@@ -41,38 +43,49 @@ def has_sound_start(plan: Plan) -> bool:
     return all(map(np.array_equal, first, second))
 
 
-def equip(potential: Potential, plan: Plan, warn: Callable[[str], None]) -> Potential:
-    """The potential with its uncertainty."""
-    valid = plan.given.get("valid")
-    try:
-        from potfit.uncertainty.calibration import calibrate
-
-        seconds = min(_calibration_seconds(plan), _ENOUGH_FOR_CALIBRATION)
-        return calibrate(potential, plan.given["train"], valid, seconds)
-    except Exception as error:
-        warn(f"The uncertainty could not be calibrated, so the potential has none ({error}).")
-        return potential
-
-
-def write_report(
-    folder: RunFolder, result: FitResult, plan: Plan, progress: Progress, spent: float
-) -> None:
-    """Called once the potential is saved. It has what is left after `spent` seconds of closing."""
-    if not plan.settings.report:
-        return
-    seconds = _seconds_for_report(plan, result.history[-1]["seconds"], spent)
-    try:
-        from potfit.report import write_fit_report
-
-        write_fit_report(
-            folder.name / "report.html", result.potential, plan.given, result.history,
-            result.settings, seconds, progress.warnings, errors=result.errors,
-        )  # fmt: skip
-    except Exception as error:
-        progress.warn(
-            f"The report could not be written ({error}). The potential is saved; "
-            "potfit eval --report tries again."
+def equip(result: FitResult, plan: Plan, journal: Journal) -> FitResult:
+    """Save the potential, and then give it its uncertainty."""
+    journal.save(result.potential, finished=False)
+    seconds = min(_calibration_seconds(plan), _ENOUGH_FOR_CALIBRATION)
+    with _after_saving(
+        "The uncertainty could not be calibrated, so the potential has none", result, journal
+    ):
+        potential = calibrate(
+            result.potential, plan.given["train"], plan.given.get("valid"), seconds
         )
+        result = dataclasses.replace(result, potential=potential)
+    journal.save(result.potential)
+    return result
+
+
+def write_report(result: FitResult, plan: Plan, journal: Journal, spent: float) -> None:
+    """Called once the potential is saved. It has what is left after `spent` seconds of closing."""
+    if not (plan.settings.report and journal.folder and journal.processes.leads):
+        return
+    from potfit.report import write_fit_report
+
+    seconds = _seconds_for_report(plan, result.history[-1]["seconds"], spent)
+    with _after_saving(
+        "The report could not be written; potfit eval --report tries again", result, journal
+    ):
+        write_fit_report(
+            journal.folder.name / "report.html", result.potential, plan.given, result.history,
+            result.settings, seconds, journal.progress.warnings, errors=result.errors,
+        )  # fmt: skip
+
+
+@contextlib.contextmanager
+def _after_saving(failure: str, result: FitResult, journal: Journal) -> Iterator[None]:
+    """What the data or the disk do not allow is a warning. Any other error goes on its way."""
+    place = f"saved in {journal.folder.name}" if journal.folder else "this error's `result`"
+    try:
+        yield
+    except PotfitError as error:
+        journal.progress.warn(f"{failure}. {error}")
+    except Exception as error:
+        error.add_note(f"{failure}. The fitted potential is {place}.")
+        error.result = result  # type: ignore[attr-defined]
+        raise
 
 
 def _seconds_for_report(plan: Plan, trained: float, spent: float) -> float:

@@ -13,14 +13,11 @@ from potfit.data import Dataset
 from potfit.data.dataset import ATOM_ARRAYS, FRAME_ARRAYS
 from potfit.exceptions import PotfitError
 from potfit.models.description import describe
-from potfit.potential import Potential
 from potfit.runs.checkpoint import Checkpoint
 from potfit.runs.folder import RunFolder
-from potfit.support.archive import checksum
 from potfit.support.quantities import duration
-from potfit.train.records import with_pace
-from potfit.train.schedule import ENDLESS
-from potfit.train.settings.groups import LENGTH_SETTINGS, Settings
+from potfit.train.schedule import ENDLESS, Pace, with_pace
+from potfit.train.settings.groups import LENGTH_SETTINGS, LengthSettings, Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.state import TrainState
 
@@ -44,27 +41,23 @@ EXTENDING_SETTINGS = (*LENGTH_SETTINGS, "patience", "min_gain")
 _SETS = {"train": "training", "valid": "validation", "test": "test"}
 
 
+def short_hash(content: Any) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def digest_data(data: Dataset, fields: Sequence[str]) -> dict[str, Any]:
     """The number of frames, and a hash of each array and of each of the named fields."""
 
-    def digest(content: Any) -> str:
-        return hashlib.sha256(content).hexdigest()[:16]
-
     parts = {
-        name.replace("_", " "): digest(getattr(data, name))
+        name.replace("_", " "): short_hash(getattr(data, name))
         for name in ("offsets", *FRAME_ARRAYS, *ATOM_ARRAYS)
     }
-    parts["isolated atoms"] = digest(repr(sorted(data.isolated_energies.items())).encode())
+    parts["isolated atoms"] = short_hash(repr(sorted(data.isolated_energies.items())).encode())
     for name in fields:
         column = (data.frame_fields | data.atom_fields).get(name, ())
         values = [np.asarray(value).tolist() for value in column]
-        parts[f"field {name}"] = digest(repr(values).encode())
+        parts[f"field {name}"] = short_hash(repr(values).encode())
     return {"frames": len(data), "parts": parts}
-
-
-def digest_potential(potential: Potential) -> str:
-    """A hash of its model and all its arrays."""
-    return checksum(json.dumps(describe(potential.model)), potential._arrays())
 
 
 def identify(wanted: Settings, hooks: Hooks, digests: dict[str, Any]) -> dict[str, Any]:
@@ -73,9 +66,9 @@ def identify(wanted: Settings, hooks: Hooks, digests: dict[str, Any]) -> dict[st
     if hooks.model is not None:
         objects["the model"] = describe(hooks.model)
     if (start := hooks.start_from) is not None:
-        objects["the potential to start from"] = digest_potential(start)
+        objects["the potential to start from"] = start.fingerprint()
     if hooks.priors is not None:
-        objects["the potential of the priors"] = digest_potential(hooks.priors)
+        objects["the potential of the priors"] = hooks.priors.fingerprint()
     identity = {
         "settings": wanted.model_dump(mode="json", include=wanted.model_fields_set),
         "data": digests,
@@ -138,12 +131,9 @@ def resumed_settings(
     folder: RunFolder,
 ) -> tuple[Settings, set[str]]:
     """The settings to go on with, and the names of those that extend the run."""
-    if "method" in checkpoint.problem:
-        raise PotfitError(
-            f"{folder.name} holds a run of {checkpoint.problem['method']}. Choose another folder."
-        )
+
     stored = Settings.model_validate(checkpoint.problem["settings"])
-    found = differences(checkpoint.identity, identity, with_pace(stored, checkpoint.pace))
+    found = differences(checkpoint.identity, identity, with_pace(stored, Pace.of(checkpoint)))
     others = found.keys() - set(EXTENDING_SETTINGS)
     if others or (found and not extend):
         mend = "To train it for longer, add extend=True (--extend)."
@@ -158,7 +148,7 @@ def resumed_settings(
     return stored.model_copy(update={name: getattr(wanted, name) for name in names}), set(found)
 
 
-def extend_state(state: TrainState, settings: Settings, changed: set[str]) -> None:
+def extend_state(state: TrainState, settings: LengthSettings, changed: set[str]) -> None:
     """Reopen a run. Its schedules go on from where a run of the new length would be."""
     steps = state.pace.steps
     if changed & set(LENGTH_SETTINGS):

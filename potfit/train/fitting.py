@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from potfit.support.atomic_write import PathLike
 from potfit.train.result import FitResult
-from potfit.train.run import Path, Run
+from potfit.train.run import Run
 
 
 def fit(
@@ -11,8 +12,8 @@ def fit(
     valid: Any = None,
     *,
     test: Any = None,
-    out: Path | None = None,
-    config: Path | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
     extend: bool = False,
     verbose: bool = True,
     **settings: Any,
@@ -42,8 +43,8 @@ def fit_stepwise(
     valid: Any = None,
     *,
     test: Any = None,
-    out: Path | None = None,
-    config: Path | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
     extend: bool = False,
     verbose: bool = True,
     **settings: Any,

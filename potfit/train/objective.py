@@ -1,24 +1,44 @@
 """What a fit predicts and minimises, in the form that `potfit.learn` takes."""
 
-from functools import partial
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from potfit.data.labels import Label, Quantity, loss_targets
 from potfit.exceptions import PotfitError
-from potfit.graph import Batch
+from potfit.graph import Batch, Graph
 from potfit.inference.derivatives import Prediction, predict_batch
 from potfit.learn import Loss
 from potfit.models.ensemble import Ensemble, Shifted
+from potfit.models.protocol import Abilities
 from potfit.potential import Potential
-from potfit.train.settings.schema import Term
 from potfit.train.setup.caveats import caveats_of
 from potfit.train.setup.energy_zero import ESTIMATED
 from potfit.train.setup.fine_tuning import KEPT
 from potfit.train.setup.plan import Plan
 from potfit.train.setup.priors import model_on_priors, params_on_priors
+
+
+@dataclasses.dataclass(frozen=True)
+class _WithTargets(Shifted):
+    """It also predicts the labels that a fit's `targets` have functions for."""
+
+    targets: dict[Label, Callable[..., Any]]
+
+    @property
+    def abilities(self) -> Abilities:
+        own = super().abilities
+        return dataclasses.replace(own, labels=(*own.labels, *self.targets))
+
+    def predict_labels(self, params: dict[str, Any], graph: Graph) -> dict[str, jax.Array]:
+        extras = {
+            own.name: predict(params["model"], graph) for own, predict in self.targets.items()
+        }
+        return super().predict_labels(params, graph) | extras
 
 
 class Objective:
@@ -43,24 +63,28 @@ class Objective:
         self._penalties = [name for name in plan.terms if name in self._hooks.penalties]
         self._compared = [name for name in plan.terms if name not in self._penalties]
         self._caveats = caveats_of(plan)
+        extras = {
+            own: plan.hooks.targets[own.name]
+            for own in plan.train.labels
+            if own.name in plan.hooks.targets
+        }
+        self._model = _WithTargets(plan.model, extras)
+        self._targets = loss_targets(plan.hooks.labels) | {
+            own.name: Quantity(own) for own in extras
+        }
         self.names = [*self._compared, *self._penalties]
         self.terms = {name: plan.terms[name] for name in self.names}
 
     def init(self, key: jax.Array) -> dict[str, Any]:
         """Starting parameters for one member."""
-        params = Shifted(self._plan.model).init(key)
+        params = self._model.init(key)
         return jax.tree.map(lambda leaf: jnp.array(leaf, self._dtype), params)
 
     def predict(self, params: dict[str, Any], batch: Batch) -> Prediction:
         """One member's predictions, relative to the starting reference energies."""
         shifts = jnp.where(self._free, params["shifts"], jax.lax.stop_gradient(params["shifts"]))
         shifted = params | {"shifts": shifts * self._shift_units}
-        prediction = predict_batch(Shifted(self._plan.model), shifted, batch)
-        extras = {
-            name: jax.vmap(partial(self._predict_extra, name, params["model"]))(batch)
-            for name in self._hooks.targets
-        }
-        return prediction._replace(extras=extras)
+        return predict_batch(self._model, shifted, batch)
 
     def loss(self, prediction: Prediction, batch: Batch) -> Loss:
         """The terms that compare with labels, without their weights."""
@@ -77,10 +101,11 @@ class Objective:
             loss += Loss.of(name, jnp.reshape(value, 1))
         return loss
 
-    def weighted(self, loss: Loss, weights: jax.Array) -> Loss:
-        """With `weights` (terms,) in the order of `names`."""
+    def total(self, loss: Loss, weights: jax.Array, counts: Any = None) -> tuple[Any, jax.Array]:
+        """Its total and its `table`. `weights` and the `counts` of a whole batch are (terms,)."""
         sums = {name: weights[self.names.index(name)] * loss.sums[name] for name in loss.sums}
-        return Loss(loss.sums, loss.counts, sums)
+        whole = None if counts is None else dict(zip(self.names, counts, strict=True))
+        return Loss(loss.sums, loss.counts, sums).total(whole).astype(self._dtype), self.table(loss)
 
     def table(self, loss: Loss) -> jax.Array:
         """(2, terms) sums and counts in the order of `names`, with 0 for a term that is absent."""
@@ -101,19 +126,6 @@ class Objective:
         references = dict(zip(starting, (shifts + list(starting.values())).tolist(), strict=True))
         return Potential(model, own, references, self._dtype, self._caveats | (metadata or {}))
 
-    def _predict_extra(self, name: str, params: Any, pack: Batch) -> jax.Array:
-        field = next(field for field in self._plan.fields if field.name == name)
-        values, mask = self._hooks.targets[name](params, pack.graph), pack.graph.atom_mask
-        if jnp.shape(values) != (len(mask), *field.shape):
-            raise PotfitError(
-                f"The target {name!r} gave the shape {jnp.shape(values)}. Return a value for each "
-                f"atom, here {(len(mask), *field.shape)}; they are summed for a frame's label."
-            )
-        values = jnp.where(mask.reshape(-1, *[1] * len(field.shape)), values, 0)
-        if field.per_atom:
-            return values
-        return jax.ops.segment_sum(values, pack.frame_of_atom, len(pack.frames))
-
     def _compare(self, name: str, prediction: Prediction, batch: Batch) -> Loss:
         if name in self._hooks.terms:
             own = self._hooks.terms[name](prediction, batch)
@@ -125,25 +137,9 @@ class Objective:
             (total,), (count,) = own.weighted_sums.values(), own.counts.values()
             return Loss({name: total}, {name: count}, {name: total})
         term = self.terms[name]
-        predicted, labels, weights = self._pair(term, prediction, batch)
+        predicted, labels, weights = prediction.beside(batch, self._targets[str(term.target)])
         if term.kind == "length" and labels.ndim == 2:
             predicted, labels = predicted[..., None], labels[..., None]
         options = {"delta": term.delta} if term.kind == "huber" else {}
         measure = getattr(Loss, str(term.kind))
         return measure(name, predicted, labels, jnp.isfinite(labels), weights, **options)
-
-    def _pair(self, term: Term, prediction: Prediction, batch: Batch) -> tuple[Any, Any, Any]:
-        """Predictions, labels and the weights of their frames or atoms."""
-        match term.target:
-            case "energy":
-                sizes = batch.atom_counts
-                return prediction.energies / sizes, batch.energies / sizes, batch.energy_weights
-            case "total_energy":
-                return prediction.energies, batch.energies, batch.energy_weights
-            case "forces":
-                return prediction.forces, batch.forces, batch.atom_weights
-            case "stress":
-                return prediction.stresses, batch.stresses, batch.stress_weights
-        field = next(field for field in self._plan.fields if field.name == term.target)
-        weights = batch.atom_weights if field.per_atom else batch.frame_weights
-        return prediction.extras[field.name], batch.fields[field.name], weights

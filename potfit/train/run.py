@@ -2,21 +2,22 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Generator, Iterator
 from time import monotonic
 from typing import Any
 
 from potfit.exceptions import PotfitError
+from potfit.learn.stepping import Weights
 from potfit.models.description import has_custom_part
 from potfit.potential import load
 from potfit.runs.checkpoint import Checkpoint
 from potfit.runs.folder import RunFolder
-from potfit.runs.interrupts import Interrupts, leave
+from potfit.runs.interrupts import leave
+from potfit.runs.journal import Journal
 from potfit.runs.processes import Processes
 from potfit.runtime import precision, prepare_runtime
+from potfit.support.atomic_write import PathLike
 from potfit.support.wording import counted
-from potfit.train.callbacks import Status
 from potfit.train.direct_fit import DirectFit
 from potfit.train.finalize import equip, has_sound_start, write_report
 from potfit.train.fingerprint import differences, extend_state, identify, resumed_settings
@@ -27,10 +28,10 @@ from potfit.train.gradient.programs import Programs
 from potfit.train.gradient.stream import StreamBatches
 from potfit.train.gradient.validation import Scorer
 from potfit.train.objective import Objective
-from potfit.train.progress import Progress
-from potfit.train.records import Records, with_pace
+from potfit.train.progress import FitProgress
+from potfit.train.records import Records
 from potfit.train.result import DivergenceError, FitResult, errors_from
-from potfit.train.schedule import ENDLESS, Pace
+from potfit.train.schedule import ENDLESS, Pace, with_pace
 from potfit.train.settings.config import gather_settings
 from potfit.train.settings.groups import CUSTOM, LEAST_SQUARES, Settings
 from potfit.train.settings.hooks import separate
@@ -41,9 +42,7 @@ from potfit.train.setup.layout import Layout
 from potfit.train.setup.plan import Plan
 from potfit.train.setup.preparation import prepare
 from potfit.train.setup.priors import model_on_priors, with_priors
-from potfit.train.state import TrainState, Weights
-
-Path = str | os.PathLike[str]
+from potfit.train.state import Status, TrainState
 
 
 class Run(Iterator[Status]):
@@ -56,14 +55,14 @@ class Run(Iterator[Status]):
         self,
         sources: dict[str, Any],
         options: dict[str, Any],
-        out: Path | None = None,
-        config: Path | None = None,
+        out: PathLike | None = None,
+        config: PathLike | None = None,
         extend: bool = False,
         verbose: bool = True,
         started: float | None = None,
     ) -> None:
         """A time budget counts from `started` on the monotonic clock."""
-        self._started = monotonic() if started is None else started
+        started = monotonic() if started is None else started
         hooks, given = separate(options)
         self._wanted = wanted = gather_settings(config, given)
         if wanted.start_from and hooks.start_from is None:
@@ -75,10 +74,13 @@ class Run(Iterator[Status]):
         if out is None and (extend or wanted.tensorboard):
             raise PotfitError("extend and tensorboard need the folder of the run. Give out=.")
         self._settings, self._hooks = settle(wanted, hooks), hooks
-        self._folder = None if out is None else RunFolder(out)
         prepare_runtime()
-        self._processes, self._interrupts = Processes(), Interrupts()
-        self._progress = Progress(self._clock, verbose, self._processes.leads, self._folder)
+        self._processes = Processes()
+        self._progress = FitProgress(verbose, started, self._processes.leads)
+        self._journal = Journal(
+            out, "fit", self._progress, wanted.checkpoint_interval, wanted.checkpoints_kept
+        )
+        self._folder, self._interrupts = self._journal.folder, self._journal.interrupts
         if wanted.time and wanted.steps:
             self._progress.warn(
                 "steps is set, so time is not used. To use it, remove steps and pace."
@@ -118,9 +120,6 @@ class Run(Iterator[Status]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _clock(self) -> float:
-        return monotonic() - self._started
-
     def _run(self, sources: dict[str, Any], extend: bool) -> Generator[Any, None, None]:
         """Yields None when all is ready, and then what the loop yields."""
         processes, folder, progress = self._processes, self._folder, self._progress
@@ -129,19 +128,16 @@ class Run(Iterator[Status]):
         identity = self._identity = identify(self._wanted, self._hooks, inputs.digests)
         self._require_same_fit()
         with contextlib.ExitStack() as stack:
-            settings, checkpoint, changed = self._settings, None, set[str]()
-            if folder is not None:
-                stack.callback(folder.unlock)
-                processes.by_leader(folder.lock)
-                if content := processes.by_leader(lambda: folder.latest_checkpoint(progress.warn)):
-                    checkpoint = Checkpoint.from_bytes(content)
-                    settings, changed = resumed_settings(
-                        checkpoint, identity, self._wanted, extend, folder
-                    )
-                    if not changed and self._recall(checkpoint, settings, folder):
+            settings, changed = self._settings, set[str]()
+            checkpoint = stack.enter_context(self._journal.opened())
+            if checkpoint is not None and folder is not None:
+                settings, changed = resumed_settings(
+                    checkpoint, identity, self._wanted, extend, folder
+                )
+                if not changed:
+                    if self._recall(checkpoint, settings, folder):
                         return
-                    if not changed:
-                        self._identity = checkpoint.identity
+                    self._identity = checkpoint.identity
             if extend and checkpoint is None:
                 progress.warn(
                     "There is no run to extend in the output folder, so this one starts afresh."
@@ -154,16 +150,18 @@ class Run(Iterator[Status]):
             stored = checkpoint.problem if checkpoint and not direct else None
             plan = prepare(settings, self._hooks, inputs, layout, stored, progress.warn)
             del inputs
-            loop: Loop | DirectFit
-            if direct:
-                loop = self._build_direct_fit(plan, stack)
-            else:
-                loop = self._build_loop(plan, checkpoint, changed, stack)
+            progress.introduce(plan)
+            loop = (
+                self._build_direct_fit(plan)
+                if direct
+                else self._build_loop(plan, checkpoint, changed, stack)
+            )
+            stack.callback(loop.records.close)
             yield None
             try:
                 yield from loop.run()
             except GeneratorExit:
-                loop.records.checkpoint()
+                self._journal.checkpoint()
                 raise
             self._finish(loop)
 
@@ -201,32 +199,19 @@ class Run(Iterator[Status]):
             potential = load(folder.potential, model=model)
         if not self._processes.gather_numbers(potential is not None).all() or potential is None:
             return False
-        values = with_pace(settings, checkpoint.pace).model_dump(mode="json")
+        values = with_pace(settings, Pace.of(checkpoint)).model_dump(mode="json")
         errors = errors_from(checkpoint.progress["errors"])
         self._result = FitResult(potential, checkpoint.progress["history"], errors, values)
         self._raise_divergence(checkpoint.progress["ending"])
-        self._progress.recall(self._result)
+        self._progress.recall(self._result, folder)
         return True
 
-    def _build_direct_fit(self, plan: Plan, stack: contextlib.ExitStack) -> DirectFit:
+    def _build_direct_fit(self, plan: Plan) -> DirectFit:
         if self._processes.size > 1:
             raise PotfitError("A linear model is solved in one process. Start only one.")
-        progress, objective = self._progress, Objective(plan)
-        progress.introduce(plan)
-        progress.say("\nSolving...")
+        self._progress.say("\nSolving...")
         state = TrainState(Weights(None, None, None), Pace.over(ENDLESS))
-        records = self._open_records(plan, objective, state, stack)
-        return DirectFit(plan, objective, state, records, progress, self._interrupts, self._clock)
-
-    def _open_records(
-        self, plan: Plan, objective: Objective, state: TrainState, stack: contextlib.ExitStack
-    ) -> Records:
-        warn = self._progress.warn
-        records = Records(
-            self._folder, self._processes, self._identity, plan, objective, state, warn
-        )
-        stack.callback(records.close)
-        return records
+        return DirectFit(Records(self._journal, self._identity, plan, Objective(plan), state))
 
     def _build_loop(
         self,
@@ -235,11 +220,9 @@ class Run(Iterator[Status]):
         changed: set[str],
         stack: contextlib.ExitStack,
     ) -> Loop:
-        settings, progress = plan.settings, self._progress
-        progress.introduce(plan)
-        objective = Objective(plan)
+        settings, progress, objective = plan.settings, self._progress, Objective(plan)
         programs = Programs(plan, objective)
-        state = None if checkpoint is None else checkpoint.state(programs.template)
+        state = None if checkpoint is None else TrainState.restored(checkpoint, programs.template)
         if state is not None and changed:
             extend_state(state, settings, changed)
         progress.say("\nCompiling...")
@@ -248,48 +231,36 @@ class Run(Iterator[Status]):
         self._processes.gather_numbers(0)
         progress.explain_pieces(memory.smaller["train"])
         if state is None:
-            pace = (
-                Pace(tuple(settings.pace))
-                if settings.pace
-                else Pace.over(settings.steps or ENDLESS)
-            )
+            pace = Pace(tuple(settings.pace or [(0, 0.0, settings.steps or ENDLESS)]))
             state = TrainState(programs.start(), pace)
         else:
             state.weights, state.finished = programs.place(state.weights), False
-            # Starting again is not charged to a budget, or a run that is often killed would starve.
-            self._started = monotonic() - state.seconds
-            progress.say(f"{'Extending' if changed else 'Resuming'} from step {state.step:,}.")
-        feed: Batches = (
+            progress.go_on_from(state.step, state.seconds, "Extending" if changed else "Resuming")
+        batches: Batches = (
             MemoryBatches(plan, memory.smaller["train"])
             if plan.stream is None
             else StreamBatches(plan, memory)
         )
-        stack.callback(feed.close)
-        records = self._open_records(plan, objective, state, stack)
+        stack.callback(batches.close)
+        records = Records(self._journal, self._identity, plan, objective, state)
         if changed:
-            records.checkpoint()
-        scorer = Scorer(plan, objective, programs, memory.smaller)
+            self._journal.checkpoint()
         return Loop(
-            plan, objective, programs, scorer, feed, state, records, progress,
-            self._interrupts, self._clock,
-        )  # fmt: skip
+            records, programs, Scorer(plan, objective, programs, memory.smaller), batches, progress
+        )
 
     def _finish(self, loop: Loop | DirectFit) -> None:
         state, records = loop.state, loop.records
         if not state.best_step:
-            records.checkpoint()
+            self._journal.checkpoint()
             self._require_sound_start(loop)
         if "test" in loop.plan.sets:
             state.errors["test"] = loop.errors("test").to_dict()
-        trained = self._clock()
-        potential = equip(records.best_potential(), loop.plan, self._progress.warn)
-        values = records.settings.model_dump(mode="json")
-        self._result = FitResult(potential, state.history, errors_from(state.errors), values)
-        records.finish(potential)
-        if self._folder is not None and self._processes.leads:
-            spent = self._clock() - trained
-            write_report(self._folder, self._result, loop.plan, self._progress, spent)
-        self._progress.conclude(self._result, state, loop.plan.settings)
+        trained, errors = self._progress.seconds(), errors_from(state.errors)
+        result = FitResult(records.best_potential(), state.history, errors, records.settings)
+        self._result = result = equip(result, loop.plan, self._journal)
+        write_report(result, loop.plan, self._journal, self._progress.seconds() - trained)
+        self._progress.conclude(result, state, loop.plan.settings, self._folder)
         self._raise_divergence(state.ending)
 
     def _require_sound_start(self, loop: Loop | DirectFit) -> None:
@@ -311,8 +282,9 @@ class Run(Iterator[Status]):
             f"{message}It stopped after {plan.settings.max_skipped_steps} steps in a row that "
             "were not finite. Check the skipped frames with potfit inspect, or lower learning_rate."
         )
-        values = loop.records.settings.model_dump(mode="json")
-        error.result = FitResult(loop.records.best_potential(), state.history, {}, values)
+        error.result = FitResult(
+            loop.records.best_potential(), state.history, {}, loop.records.settings
+        )
         raise error
 
     def _raise_divergence(self, ending: str | None) -> None:

@@ -3,7 +3,8 @@
 import dataclasses
 import math
 
-from potfit.train.settings.groups import Settings
+from potfit.runs.checkpoint import Checkpoint
+from potfit.train.settings.groups import OptimizerSettings, Settings
 from potfit.train.settings.schema import Curve
 
 # Stands in for the length of a run until it can be estimated.
@@ -28,6 +29,10 @@ class Pace:
     def over(cls, steps: int) -> "Pace":
         return cls(((0, 0.0, steps),))
 
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Pace":
+        return cls(tuple(map(tuple, checkpoint.progress["pace"]["plans"])))
+
     @property
     def steps(self) -> int:
         return self.plans[-1][2]
@@ -43,7 +48,16 @@ class Pace:
         return Pace((*(plan for plan in self.plans if plan[0] < step), (step, done, steps)))
 
 
-def rate_share(settings: Settings, position: dict[str, float]) -> float:
+def with_pace(settings: Settings, pace: Pace) -> Settings:
+    """The settings with the length that is planned now, from which the run can be repeated."""
+    if settings.epochs or pace.steps == ENDLESS:
+        # Steps that follow from the epochs would go stale when those are edited.
+        return settings.model_copy(update={"steps": None})
+    plans = list(pace.plans) if len(pace.plans) > 1 else None
+    return settings.model_copy(update={"steps": pace.steps, "pace": plans})
+
+
+def rate_share(settings: OptimizerSettings, position: dict[str, float]) -> float:
     """The share of the highest learning rate at a run's "fraction", "step" and "epoch"."""
     schedule, fraction = settings.schedule, position["fraction"]
     if isinstance(schedule, Curve):

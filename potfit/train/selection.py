@@ -6,8 +6,6 @@ import math
 import jax.numpy as jnp
 import optax
 
-from potfit.exceptions import PotfitError
-from potfit.support.wording import as_listed, suggest
 from potfit.train.settings.groups import Settings
 
 
@@ -68,11 +66,3 @@ class Selection:
         shown = min(self.plateau.get("best_value", 0.0), 0.0) - (self.waited == 0)
         state = rule.update(jnp.zeros(()), state, value=shown)[1]
         self.plateau = {name: value.item() for name, value in state._asdict().items()}
-
-
-def score_of(columns: dict[str, float], name: str) -> float:
-    """The value that `select_by` names, among the columns of a validation."""
-    for spelled in (name, f"valid_{name}"):
-        if (candidate := as_listed(spelled, columns)) in columns:
-            return columns[candidate]
-    raise PotfitError(f"select_by: validation gives no {name!r}. {suggest(name, columns)}")

@@ -2,25 +2,25 @@
 
 import hashlib
 import math
-import os
 from typing import Any
 
 import numpy as np
 
 from potfit.data import Dataset, read
-from potfit.data.dataset import join
+from potfit.data.dataset import join, runs_of_frames
 from potfit.data.kinds import fine_kinds
+from potfit.data.labels import FORCES
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import dataset_edges, dataset_species
 from potfit.graph.packing import shuffled
 from potfit.graph.shapes import frame_work
-from potfit.inference.cost import compile_seconds, work_per_second
 from potfit.inference.estimator import GROUP, Estimator, can_have_uncertainty, describe_uncertainty
-from potfit.inference.passes import one_shape, take_readings
+from potfit.inference.evaluator import Evaluator, compile_seconds, work_per_second
 from potfit.inference.scale import Scale, choose_limit, fit_scale
 from potfit.inference.whitening import fit_whitening
 from potfit.models.beads.model import require_bead_frames
-from potfit.potential import Potential, as_potential
+from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.support.validation import Seconds, validated
 from potfit.uncertainty.distances import TrainingDistances, shortest_distances
 
 _VALIDATION = "validation_frames"
@@ -29,14 +29,14 @@ _LEAST_SECONDS = 1.5
 _MOST_TRAINING_ATOMS, _MOST_VALIDATION_ATOMS = 30_000, 10_000
 # The neighbor search gets through this much work in a second, and may take this share of the time.
 _SEARCHED_PER_SECOND, _SEARCH_SHARE = 5e6, 0.3
-_SEARCHED_AT_ONCE = 20_000
 
 
+@validated
 def calibrate(
-    potential: Potential | str | os.PathLike[str],
+    potential: PotentialLike,
     train: Any,
     valid: Any = None,
-    seconds: float | None = None,
+    seconds: Seconds | None = None,
 ) -> Potential:
     """A copy of the potential with a force uncertainty. Energies and forces stay as they are.
 
@@ -51,22 +51,20 @@ def calibrate(
             no clock, so the result repeats. If it is given, a potential that cannot get an
             uncertainty, for lack of time or otherwise, is returned without one.
     """
-    if seconds is not None and not seconds >= 0:
-        raise PotfitError(f"seconds must be zero or more, not {seconds}.")
     potential, named = as_potential(potential), valid is not None
     train, valid = split_for_calibration(potential, read(train), valid, seconds is None)
-    if named and not potential._attached(_VALIDATION):
-        potential = potential._attach(_VALIDATION, {"digests": _digests(valid[:10_000])})
+    if named and not potential.attached(_VALIDATION):
+        potential = potential.attach(_VALIDATION, {"digests": _digests(valid[:10_000])})
     for data in (train, valid):
         require_bead_frames(potential.topology, data)
         dataset_species(data, potential.elements)
 
     allowed = math.inf if seconds is None else seconds
     order = _priority(train)
-    work_per_atom = _work_per_atom(potential, train[order[: _first(train, order, 500)]])
+    work_per_atom = _work_per_atom(potential, train[train.first_frames(order, 500)])
     searched = max(_SEARCH_SHARE * allowed, 0.05) * _SEARCHED_PER_SECOND / work_per_atom
     potential = _measure_distances(potential, train, order, searched).attach_to(potential)
-    potential = potential._attach(GROUP, {})
+    potential = potential.attach(GROUP, {})
 
     spare = allowed - compile_seconds(potential)
     spare -= min(searched, len(train.numbers)) * work_per_atom / _SEARCHED_PER_SECOND
@@ -74,7 +72,7 @@ def calibrate(
     atoms = 2 / 3 * spare * work_per_second(potential) / work_per_atom
     if not can_have_uncertainty(potential):
         obstacle = describe_uncertainty(potential)
-    elif not (_has_forces(valid).any() or _has_forces(train).any()):
+    elif not (FORCES.counts_in(valid).any() or FORCES.counts_in(train).any()):
         obstacle = "No frame has forces, so there are no errors to calibrate on. Give some."
     elif allowed < _LEAST_SECONDS or atoms < min(len(train.numbers), 500):
         obstacle = "There is too little time."
@@ -102,34 +100,33 @@ def split_for_calibration(
 
 def split_as_fitted(potential: Potential, data: Dataset) -> tuple[Dataset, Dataset]:
     """The frames that the potential's fit did not validate on, and those that it did."""
-    return _set_aside(data, potential._attached(_VALIDATION).get("digests"))
+    return _set_aside(data, potential.attached(_VALIDATION).get("digests"))
 
 
 def _fit_estimator(
     potential: Potential, train: Dataset, valid: Dataset, order: np.ndarray, atoms: float
 ) -> Estimator:
     """From about this many atoms. `order` is that in which training frames are taken."""
-    held_out = bool(_has_forces(valid).any())
+    held_out = bool(FORCES.counts_in(valid).any())
     if held_out:
-        valid = valid[_has_forces(valid)]
+        valid = valid[FORCES.counts_in(valid)]
         candidates = shuffled(len(valid), np.random.PCG64(0))
-        valid = valid[
-            candidates[: _first(valid, candidates, min(atoms / 2, _MOST_VALIDATION_ATOMS))]
-        ]
+        valid = valid[valid.first_frames(candidates, min(atoms / 2, _MOST_VALIDATION_ATOMS))]
     else:
         # The frames that stand in are kept out of the covariances, as validation frames are.
-        candidates = order[_has_forces(train)[order]][::-1][: max(len(train) // 10, 1)]
-        chosen = candidates[: _first(train, candidates, min(atoms / 2, _MOST_VALIDATION_ATOMS))]
+        candidates = order[FORCES.counts_in(train)[order]][::-1][: max(len(train) // 10, 1)]
+        chosen = train.first_frames(candidates, min(atoms / 2, _MOST_VALIDATION_ATOMS))
         valid = train[chosen]
         if len(train) > 1:
             order = order[~np.isin(order, chosen)]
     room = min(max(atoms - len(valid.numbers), atoms / 2), _MOST_TRAINING_ATOMS)
-    sample = train[order[: max(_first(train, order, room), _covering(train, order))]]
+    sample = train[order[: max(len(train.first_frames(order, room)), _covering(train, order))]]
 
     both = join([sample, valid])
-    species = dataset_species(both, potential.elements)
-    edges = dataset_edges(both, potential.cutoff, potential.dtype)
-    readings = take_readings(potential, edges, species, one_shape(edges))
+    readings, _ = Evaluator(potential, features=True).frames(
+        potential.loader_for(both, ()), roomy=True
+    )
+    species = readings.species
     trained = np.arange(len(species)) < len(sample.numbers)
     finite = np.isfinite(readings.features).all(axis=1) & np.isfinite(readings.forces).all((0, 2))
     by_element = [trained & finite & (species == own) for own in range(len(potential.elements))]
@@ -158,10 +155,9 @@ def _measure_distances(
     if atoms < len(train.numbers):
         sizes = np.fmax.reduceat(np.abs(train.forces).max(axis=1), train.offsets[:-1])
         strongest = np.argsort(-np.nan_to_num(sizes), kind="stable")
-        frames = np.union1d(*(own[: _first(train, own, atoms / 2)] for own in (order, strongest)))
+        frames = np.union1d(*(train.first_frames(own, atoms / 2) for own in (order, strongest)))
     shortest: dict[tuple[int, int], float] = {}
-    ends = np.flatnonzero(np.diff(np.cumsum(train.atom_counts[frames]) // _SEARCHED_AT_ONCE)) + 1
-    for part in map(train.__getitem__, np.split(frames, ends)):
+    for part in (train[frames[run]] for run in runs_of_frames(train.atom_counts[frames])):
         edges = dataset_edges(part, potential.cutoff, np.float32)
         for pair, length in shortest_distances(edges, part.numbers).items():
             shortest[pair] = min(length, shortest.get(pair, math.inf))
@@ -183,20 +179,9 @@ def _covering(data: Dataset, order: np.ndarray) -> int:
     return int((data.compositions()[order] > 0).argmax(axis=0).max()) + 1
 
 
-def _first(data: Dataset, order: np.ndarray, atoms: float) -> int:
-    """How many frames, taken in this order, have at most so many atoms. It is at least one."""
-    return max(int(np.searchsorted(np.cumsum(data.atom_counts[order]), atoms, side="right")), 1)
-
-
 def _work_per_atom(potential: Potential, sample: Dataset) -> float:
     edges = dataset_edges(sample, potential.cutoff, np.float32)
     return float(frame_work(edges).sum()) / len(sample.numbers)
-
-
-def _has_forces(data: Dataset) -> np.ndarray:
-    """(frames,) whether a frame has a force label that counts."""
-    labelled = np.isfinite(data.forces).any(axis=1) & (data.atom_weights > 0)
-    return (np.bincount(data.frame_of_atom, labelled, len(data)) > 0) & (data.frame_weights > 0)
 
 
 def _set_aside(data: Dataset, digests: np.ndarray | None) -> tuple[Dataset, Dataset]:

@@ -1,13 +1,14 @@
 """The shortest distance of each pair of elements: in frames, and as a potential remembers them."""
 
 import dataclasses
+import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from potfit.graph.edges import Edges
 from potfit.potential import Potential
-from potfit.properties.scans import element_pairs
 
 Pair = tuple[int, int]
 
@@ -30,12 +31,12 @@ class TrainingDistances:
             "shortest": np.array(list(self.shortest.values())),
             "complete": np.array(int(self.complete)),
         }
-        return potential._attach(_GROUP, arrays)
+        return potential.attach(_GROUP, arrays)
 
 
 def stored_distances(potential: Potential) -> TrainingDistances | None:
     """Those that `calibrate` attached."""
-    arrays = potential._attached(_GROUP)
+    arrays = potential.attached(_GROUP)
     if not arrays:
         return None
     pairs = zip(map(tuple, arrays["pairs"].tolist()), arrays["shortest"].tolist(), strict=True)
@@ -43,21 +44,16 @@ def stored_distances(potential: Potential) -> TrainingDistances | None:
     return TrainingDistances(unseen | dict(pairs), bool(arrays["complete"]))
 
 
-def edge_ends(edges: Edges) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each (pairs,): the two atoms, counted through all frames, and their distance in Å."""
-    centers = np.repeat(np.arange(len(edges.neighbor_counts)), edges.neighbor_counts)
-    others = edges.neighbors + np.repeat(edges.first_atoms, edges.atom_counts)[centers]
-    return centers, others, np.sqrt(np.einsum("ek,ek->e", edges.vectors, edges.vectors))
-
-
 def shortest_distances(edges: Edges, numbers: np.ndarray) -> dict[Pair, float]:
     """Å, for the pairs of elements that have an edge. `numbers` (atoms,) are atomic numbers."""
     elements, species = np.unique(numbers, return_inverse=True)
-    centers, others, lengths = edge_ends(edges)
-    table = np.full(len(elements) ** 2, np.inf, lengths.dtype)
-    np.minimum.at(table, species[centers] * len(elements) + species[others], lengths)
-    table = table.reshape(len(elements), -1)
+    table = edges.shortest(species, len(elements))
     return {
         (int(elements[first]), int(elements[second])): float(table[first, second])
         for first, second in np.argwhere(np.triu(np.isfinite(table)))
     }
+
+
+def element_pairs(elements: Any) -> list[tuple[int, int]]:
+    """Each pair of these atomic numbers once, the lighter first."""
+    return list(itertools.combinations_with_replacement(sorted(map(int, elements)), 2))

@@ -1,9 +1,8 @@
-"""`select`: the frames of a pool that are most worth labelling."""
+"""The uncertainty of a pool of frames, and `select`, which finds those most worth labelling."""
 
 import dataclasses
 import math
 import operator
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,9 @@ from potfit.data import Dataset, read
 from potfit.data.reading.keys import unused_label_keys
 from potfit.exceptions import PotfitError
 from potfit.inference.estimator import require_estimator
-from potfit.inference.passes import read_in_parts
-from potfit.potential import Potential, as_potential
+from potfit.inference.evaluator import Evaluator
+from potfit.potential import PotentialLike, as_potential
+from potfit.support.validation import Count, validated
 from potfit.support.wording import spell_option
 
 # An atom takes half a kilobyte. Of a larger pool, the most uncertain frames are the candidates.
@@ -38,10 +38,24 @@ class Candidate(NamedTuple):
         return np.minimum(self.uncertainties, _LARGEST_UNCERTAINTY) ** 2 / len(self.species)
 
 
+def force_uncertainty(potential: PotentialLike, data: Any) -> np.ndarray:
+    """(atoms,) eV/Å for all atoms of a data set in order: what the calculator gives for each.
+
+    Args:
+        potential: A calibrated potential, or the path of its file.
+        data: A data set, or anything that `potfit.read` takes. It needs no labels.
+    """
+    evaluator = Evaluator(as_potential(potential))
+    estimator = require_estimator(evaluator.potential)
+    parts = [estimator(evaluator.frames(loader)[0]) for _, loader in evaluator.parts(read(data))]
+    return np.concatenate([np.zeros(0), *parts])
+
+
+@validated
 def select(
-    potential: Potential | str | os.PathLike[str],
+    potential: PotentialLike,
     pool: Any,
-    count: int,
+    count: Count,
     *,
     min_uncertainty: float | None = None,
     max_uncertainty: float | None = None,
@@ -61,8 +75,6 @@ def select(
         keep_labels: Keep the pool's energies, forces and stresses. By default they are left out,
             since those of a trajectory are predictions, which must not be trained on.
     """
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise PotfitError(f"The count must be a whole number of frames from 1, not {count!r}.")
     low, high = min_uncertainty or 0.0, math.inf if max_uncertainty is None else max_uncertainty
     if not 0 <= low < high:
         raise PotfitError(
@@ -74,7 +86,9 @@ def select(
     pool = read(pool)
 
     candidates: list[Candidate] = []
-    for frames, readings in read_in_parts(potential, pool):
+    evaluator = Evaluator(potential)
+    for frames, loader in evaluator.parts(pool):
+        readings, _ = evaluator.frames(loader)
         coordinates = estimator.coordinates(readings)
         uncertainties = estimator(readings, coordinates)
         # A frame for which the model gives no number cannot be compared with others.
@@ -107,10 +121,7 @@ def _without_labels(data: Dataset) -> Dataset:
         return {name: column for name, column in fields.items() if name not in labels}
 
     return dataclasses.replace(
-        data,
-        energies=np.full_like(data.energies, np.nan),
-        forces=np.full_like(data.forces, np.nan),
-        stresses=np.full_like(data.stresses, np.nan),
+        data.with_labels({}),
         isolated_energies={},
         frame_fields=others(data.frame_fields, False),
         atom_fields=others(data.atom_fields, True),

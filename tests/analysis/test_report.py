@@ -14,9 +14,9 @@ import yaml
 
 import potfit
 from potfit import report
-from potfit.evaluation.errors import in_thousandths
 from potfit.models import LennardJones
 from potfit.report import measuring, write_fit_report
+from potfit.support.wording import in_thousandths
 from tests import argon
 from tests.structures import untrained
 

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import potfit
-from potfit.inference import passes
 from potfit.uncertainty import force_uncertainty, selection
 from potfit.uncertainty.selection import Candidate, choose_different
 from tests.structures import untrained

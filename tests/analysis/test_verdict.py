@@ -11,10 +11,10 @@ from ase.build import bulk, fcc100
 import potfit
 from potfit import report
 from potfit.dynamics import probe
-from potfit.evaluation.errors import in_thousandths
 from potfit.models import LennardJones
 from potfit.report import measuring, write_fit_report
 from potfit.report.energies import by_turns_of_kinds, kind_errors
+from potfit.support.wording import in_thousandths
 from tests.analysis.test_report import MARKUP, Page
 from tests.structures import untrained
 

@@ -21,8 +21,8 @@ import potfit
 from potfit.data.sources.store_view import StoreView, find_stores
 from potfit.models import LennardJones
 from potfit.runs.folder import RunFolder
+from potfit.runs.progress import Progress
 from potfit.support.atomic_write import atomic_path
-from potfit.train.progress import Progress
 from tests.structures import untrained
 
 INPUTS = Path(__file__).parents[1] / "inputs"

@@ -3,7 +3,6 @@
 import pytest
 
 from potfit import PotfitError, read
-from potfit.data.weights import label_weights
 
 STRESS, VIRIAL = 'stress="1 1 1 0 0 0"', 'virial="-64 -64 -64 0 0 0"'
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from potfit import PotfitError
 from potfit.support import limits
 from potfit.support.quantities import parse_duration, parse_size
-from potfit.train.settings.config import config_text, gather_settings, template
+from potfit.train.settings.config import gather_settings, template
 from potfit.train.settings.groups import Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.resolve import settle

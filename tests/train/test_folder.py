@@ -11,7 +11,7 @@ import pytest
 import potfit
 from potfit.runs.folder import RunFolder
 from potfit.support import lock
-from potfit.train.gradient.memory import job_limits
+from potfit.support.machine import job_limits
 from tests.argon import TRAIN, VALID, fit
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import potfit
-from potfit.evaluation.predictors import BatchPredictor
+from potfit.inference.evaluator import Evaluator
 from potfit.models import ACE, ZBL, PairSpline, Sum
 from potfit.train.linear.solving import NormalEquations
 from tests import argon
@@ -38,7 +38,7 @@ def labelled():
         frame.rattle(0.1, seed=seed)
         frame.numbers[seed % len(frame)] = ELEMENTS[seed % 2]
     data = potfit.read(frames)
-    found = BatchPredictor(TRUTH)(data)
+    found = Evaluator(TRUTH)(data)
     stresses = np.where(data.pbc.all(axis=1)[:, None], found.stresses, np.nan)
     return dataclasses.replace(
         data, energies=found.energies, forces=found.forces, stresses=stresses
@@ -143,7 +143,7 @@ def test_without_validation_frames_cross_validation_chooses():
 
 def test_fine_tuning_stays_at_the_start_where_the_new_data_say_nothing(pair_fit):
     start = pair_fit[0].potential
-    found = BatchPredictor(start)(argon.TRAIN[:2])
+    found = Evaluator(start)(argon.TRAIN[:2])
     stresses = np.where(np.isfinite(found.data.stresses), found.stresses, np.nan)
     few = dataclasses.replace(
         found.data,

@@ -9,7 +9,7 @@ from ase import Atoms
 
 import potfit
 from potfit.models import PairSpline
-from potfit.train.linear.suitability import require_memory
+from potfit.train.linear.solving import require_memory
 from potfit.train.settings.groups import Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.resolve import settle

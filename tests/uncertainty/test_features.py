@@ -7,9 +7,7 @@ import pytest
 import potfit
 from potfit.graph.edges import frame_edges, species_of
 from potfit.graph.table import Placement, Shape, tabulate
-from potfit.inference.program import program_for
 from potfit.models import ZBL, Equivariant, Sum
-from potfit.models.sum import has_features
 from potfit.runtime import precision
 from tests.structures import cluster, skewed_crystal, untrained
 from tests.toy_models import Bumps

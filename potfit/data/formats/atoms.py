@@ -7,6 +7,7 @@ import numpy as np
 from ase import Atoms
 
 from potfit.data.dataset import Dataset
+from potfit.data.labels import LABELS
 from potfit.data.reading.frames import Frame, Reading
 from potfit.data.reading.keys import MARKER, PLAIN, unused_label_keys
 
@@ -79,12 +80,9 @@ def to_atoms(dataset: Dataset) -> list[Atoms]:
 
 def labels_of_frame(dataset: Dataset, index: int) -> dict[str, Any]:
     """The labels that a frame has, under ASE's names."""
-    labels = {
-        "energy": float(dataset.energies[index]),
-        "forces": dataset.forces[slice(*dataset.offsets[index : index + 2])],
-        "stress": dataset.stresses[index],
-    }
-    return {name: value for name, value in labels.items() if not np.isnan(value).all()}
+    atoms = slice(*dataset.offsets[index : index + 2])
+    labels = {own.name: own.values(dataset)[atoms if own.per_atom else index] for own in LABELS}
+    return {name: _plain(value) for name, value in labels.items() if not np.isnan(value).all()}
 
 
 def fields_of_frame(

@@ -11,7 +11,7 @@ import numpy as np
 from potfit.data.formats.damage import unreadable
 from potfit.data.formats.numbers import looks_cut, parse_floats
 from potfit.data.reading.frames import Frame, Reading
-from potfit.support.files import mend_encoding, open_text
+from potfit.support.files import open_text
 
 
 class EndOfFile(Exception):
@@ -38,7 +38,7 @@ class Cursor:
                 return []
             self.line += 1
             self.line_is_whole = text[-1] == "\n"
-            words = (text if text.isascii() else mend_encoding(text)).strip("\x1a").split()
+            words = text.strip("\x1a").split()
             if words and not words[0].startswith(self._comments):
                 self._ahead = words
         return self._ahead

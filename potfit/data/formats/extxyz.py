@@ -22,7 +22,7 @@ from potfit.data.reading.frames import Frame, Reading
 from potfit.data.reading.keys import classify, unused_label_keys
 from potfit.data.reading.labels import as_numbers
 from potfit.exceptions import PotfitError
-from potfit.support.files import mend_encoding, open_text
+from potfit.support.files import open_text
 from potfit.support.limits import LONGEST_WORD, MOST_COLUMNS
 from potfit.support.wording import advise_on_number, spell_option
 
@@ -79,7 +79,7 @@ def split_blocks(file: IO[str], reading: Reading) -> Iterator[Block]:
             if not header.strip(" \t\r\n\x1a\ufeff\xa0") or header.lstrip().startswith("#"):
                 continue
             raise reading.error(
-                f"expected the number of atoms, found {mend_encoding(header).strip()[:60]!r}. "
+                f"expected the number of atoms, found {header.strip()[:60]!r}. "
                 + ("Check the atom count of the frame before." if index else "Is this XYZ?"),
                 index,
                 line,
@@ -125,8 +125,7 @@ def _parse_comment(
     block: Block, reading: Reading, known: dict[tuple[str, str], np.ndarray]
 ) -> tuple[Frame, str]:
     frame = Frame(block.index_in_file, _UNSET, _UNSET, line=block.line)
-    comment = block.comment if block.comment.isascii() else mend_encoding(block.comment)
-    properties = _PLAIN_PROPERTIES
+    comment, properties = block.comment, _PLAIN_PROPERTIES
     take_ipi_comment(comment, frame, reading)
     if "=" not in comment:
         if comment.strip():
@@ -298,7 +297,7 @@ def _parse_slowly(
     rows = []
     for frame, lines in members:
         for line, text in enumerate(lines, (frame.line or 0) + 1):
-            found = _WORD.findall(mend_encoding(text))
+            found = _WORD.findall(text)
             words = [bare or re.sub(r"\\(.)", r"\1", quoted) for quoted, bare in found]
             if len(words) > len(kinds) and words[len(kinds)].startswith("#"):
                 words = words[: len(kinds)]

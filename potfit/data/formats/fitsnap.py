@@ -10,7 +10,7 @@ import numpy as np
 from potfit.data import units
 from potfit.data.elements import numbers_of_types
 from potfit.data.reading.frames import Frame, Reading
-from potfit.support.files import mend_encoding, open_text
+from potfit.support.files import open_text
 
 # Entry -> the option that it sets, and FitSNAP's default.
 _STYLES = {
@@ -24,7 +24,7 @@ _STYLES = {
 def read_fitsnap(path: Path, reading: Reading) -> None:
     """Add the entries of the file's "Data" to `reading`."""
     with open_text(path) as file:
-        text = re.sub(r"(?m)^#.*", "", mend_encoding(file.read()))
+        text = re.sub(r"(?m)^#.*", "", file.read())
     try:
         dataset = json.loads(text)["Dataset"]
     except json.JSONDecodeError as error:

@@ -18,7 +18,7 @@ from potfit.data.formats.numbers import parse_floats, split_columns
 from potfit.data.reading.frames import Frame, Reading
 from potfit.data.reading.jobs import charge_field
 from potfit.neighbors import lattice
-from potfit.support.files import mend_encoding, open_text
+from potfit.support.files import open_text
 
 _ENDED_EARLY = {
     expat.errors.codes[message]
@@ -33,8 +33,7 @@ def read_vasprun(path: Path, reading: Reading) -> None:
     try:
         with open_text(path) as file:
             while run.gives_labels and (text := file.read(1 << 16)):
-                # VASP copies the user's SYSTEM in whatever encoding.
-                run.parser.Parse(mend_encoding(text), False)
+                run.parser.Parse(text, False)
         run.parser.Parse("", run.gives_labels)
     except expat.ExpatError as error:
         if error.code not in _ENDED_EARLY:

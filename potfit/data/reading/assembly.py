@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from potfit.data import units, weights
+from potfit.data import units
 from potfit.data.dataset import Dataset, Source
 from potfit.data.elements import HEAVIEST
+from potfit.data.labels import LABELS
 from potfit.data.options import parse_energy_shift, parse_frame_ranges
-from potfit.data.reading import fields, labels
+from potfit.data.reading import fields, labels, weights
 from potfit.data.reading.cells import find_cells, take_cells
 from potfit.data.reading.conventions import resolve_conventions, take_stated_units
 from potfit.data.reading.frames import Reading
@@ -86,16 +87,13 @@ def check_dataset(dataset: Dataset) -> None:
     """Raise on impossible geometry, infinite labels and weights that are no weights."""
     check_geometry(dataset)
     frames, owners = np.arange(len(dataset)), dataset.frame_of_atom
-    for name, values, owner in (
-        ("the energy", dataset.energies, frames),
-        ("a force", dataset.forces, owners),
-        ("the stress", dataset.stresses, frames),
-    ):
-        for row in np.nonzero(np.abs(values) > LARGEST_LABEL)[0][:1]:
+    for label in LABELS:
+        owner, name = (owners, "a ") if label.per_atom else (frames, "the ")
+        for row in np.nonzero(np.abs(label.values(dataset)) > LARGEST_LABEL)[0][:1]:
             skip = spell_option("skip_frames", int(dataset.origins[owner[row], 1]))
             raise PotfitError(
-                f"{dataset.place(owner[row])}: {name} is infinite or absurdly large. Write nan for "
-                f"a missing label, or set {skip}."
+                f"{dataset.place(owner[row])}: {name}{label.noun} is infinite or absurdly large. "
+                f"Write nan for a missing label, or set {skip}."
             )
     for values, owner in ((dataset.frame_weights, frames), (dataset.atom_weights, owners)):
         for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0)))[:1]:

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,8 @@ from potfit.data.sources.paths import expand, find_files, is_archive, missing_fi
 from potfit.data.sources.unpacking import unpacked
 from potfit.exceptions import PotfitError
 from potfit.support.destinations import file_id
-from potfit.support.wording import counted, listed_briefly
+from potfit.support.messages import warn
+from potfit.support.wording import counted, listed
 
 
 def read(source: Any, **options: Any) -> Dataset:
@@ -110,9 +110,9 @@ class _Collection:
         parts = self._thinned()
         notes = [*self.notes, *(f"left out: {failure.message}" for failure in self.failures)]
         if self.failures:
-            names = listed_briefly([failure.name for failure in self.failures])
+            names = listed([failure.name for failure in self.failures], 4)
             notes.insert(0, f"read without {counted(len(self.failures), 'failed job')}: {names}")
-            warnings.warn(f"The data were {notes[0]}.", stacklevel=2)
+            warn(f"The data were {notes[0]}.")
         if notes:
             parts[0] = with_notes(parts[0], notes)
         return take_lone_atoms(join(parts))
@@ -225,7 +225,7 @@ class _Collection:
         ]
         self.notes += map(renamed, inner.notes)
         if links:
-            self.notes.append(f"links in {archive} are not followed: {listed_briefly(links)}")
+            self.notes.append(f"links in {archive} are not followed: {listed(links, 4)}")
 
 
 def _own_options(entry: Mapping[str, Any], options: ReadOptions) -> ReadOptions:

@@ -8,8 +8,7 @@ from typing import Any
 from potfit.data.options import ReadOptions
 from potfit.data.sources.named import is_name
 from potfit.exceptions import PotfitError
-from potfit.support.files import mend_encoding, open_text
-from potfit.support.limits import LONGEST_YAML
+from potfit.support.yaml_text import read_yaml
 
 SEPARATOR = "::"
 _NO_VALUE = ("", "~", "null")
@@ -33,7 +32,7 @@ def is_file_list(path: Path) -> bool:
 
 def read_file_list(path: Path) -> list[dict[str, Any]]:
     """The entries of a YAML list of files, whose paths count from the list's own folder."""
-    items = _load_as_text(path)
+    items = read_yaml(path, as_text=True)
     entries = []
     for item in items if isinstance(items, list) and items else [None]:
         entry: dict[str, Any] = item if isinstance(item, dict) else {"path": item}
@@ -68,25 +67,3 @@ def _from_folder(name: str, folder: Path) -> str:
         return name
     # Brackets in the folder's own name are no part of the glob.
     return f"{Path(glob.escape(str(folder))) / relative}{separator}{options}"
-
-
-def _load_as_text(path: Path) -> Any:
-    """YAML with every value as text: its own types would make 620 of 10:20, and 8 of 010."""
-    import yaml
-
-    from potfit.support.yaml_text import BoundedLoader
-
-    class Loader(BoundedLoader):
-        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-            mapping = super().construct_mapping(node, deep)
-            if len(mapping) < len(node.value):
-                line = node.start_mark.line + 1
-                raise ValueError(f"the entry in line {line} has a key twice; is a '-' missing?")
-            return mapping
-
-    try:
-        with open_text(path) as file:
-            return yaml.load(mend_encoding(file.read(LONGEST_YAML + 1)), Loader)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        reason = str(error).replace('in "<unicode string>", ', "in ")
-        raise PotfitError(f"{path}: cannot be read as YAML: {reason}") from None

@@ -12,7 +12,7 @@ from potfit.data.options import ReadOptions
 from potfit.data.reading.jobs import JOB_FORMATS
 from potfit.exceptions import PotfitError
 from potfit.support.files import COMPRESSIONS
-from potfit.support.wording import listed_briefly, suggest
+from potfit.support.wording import listed, suggest
 
 
 def expand(pattern: str) -> list[Path]:
@@ -65,7 +65,7 @@ def find_files(paths: list[Path], options: ReadOptions) -> tuple[list[Path], lis
         )
     files = [path for path in formats if not _has_better_twin(path, formats)]
     passed = [path for path in passed if path not in formats]
-    names = listed_briefly([path.name for path in passed])
+    names = listed([path.name for path in passed], 4)
     return files, [f"not read from the folder: {names}"] if passed else []
 
 

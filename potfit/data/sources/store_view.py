@@ -14,9 +14,9 @@ from potfit.data.dataset import ATOM_ARRAYS, FRAME_ARRAYS, Dataset, Source, join
 from potfit.data.formats import field_json
 from potfit.data.formats.hdf5 import STORE_FORMAT, as_text, load, open_hdf5
 from potfit.data.formats.store import VERSION
+from potfit.data.labels import WEIGHT_FIELDS
 from potfit.data.reading.assembly import check_dataset
 from potfit.data.sources.paths import expand
-from potfit.data.weights import LABEL_WEIGHT_FIELDS
 from potfit.exceptions import PotfitError
 
 
@@ -78,7 +78,7 @@ class _Store:
                 _StoredField(name, kind, file[kind][str(slot)], np.diff(self.offsets))
                 for kind in ("frame_fields", "atom_fields")
                 for slot, name in enumerate(json.loads(load(file[kind]["names"]).tobytes()))
-                if name in fields or name in LABEL_WEIGHT_FIELDS
+                if name in fields or name in WEIGHT_FIELDS
             ]
 
     def _read_stamp(self) -> tuple[int, int]:

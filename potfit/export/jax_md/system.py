@@ -1,6 +1,5 @@
 """A potential as a jax-md energy function, with its neighbor list."""
 
-import os
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
@@ -10,18 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from ase import Atoms
 
-from potfit.data.elements import NAME_FIELD
 from potfit.exceptions import PotfitError
-from potfit.export.jax_md.neighbor_list import FAILED, NeighborList, allocate, apply, as_matrix
-from potfit.export.neighbor_table import table_graph
-from potfit.graph.edges import frame_edges, species_of, unknown_element
-from potfit.models.beads.model import require_beads
-from potfit.potential import Potential, as_potential
+from potfit.export.jax_md.neighbor_list import FAILED, NeighborList, allocate, as_matrix
+from potfit.graph.edges import frame_edges
+from potfit.graph.graph import table_graph
+from potfit.models.protocol import require_edges_alone
+from potfit.neighbors.skin import edge_vectors, times
+from potfit.potential import Potential, PotentialLike, as_potential
 
 
-def to_jax_md(
-    potential: Potential | str | os.PathLike[str], atoms: Atoms, *, skin: float = 0.5
-) -> "JaxMD":
+def to_jax_md(potential: PotentialLike, atoms: Atoms, *, skin: float = 0.5) -> "JaxMD":
     """The potential and the structure in jax-md's terms. Cells may be of any size and shape.
 
     Args:
@@ -55,12 +52,8 @@ class JaxMD:
             )
         if not len(atoms) or not 0 <= skin < np.inf:
             raise PotfitError("jax-md needs at least one atom, and a skin of 0 Å or more.")
-        names = atoms.arrays.get(NAME_FIELD)
-        require_beads(potential.topology, atoms.numbers, names, "The structure")
-        species = species_of(atoms.numbers, potential.elements)
-        if (species < 0).any():
-            atom = int(species.argmin())
-            raise unknown_element(f"Atom {atom}", atoms.numbers[atom], potential.elements)
+        require_edges_alone(potential.model, "the route to jax-md")
+        species = potential.species_of(atoms)
         # This refuses a cell that cannot be periodic, before `complete` would make one up.
         frame_edges(atoms.positions[:1], atoms.cell.array, atoms.pbc, potential.cutoff, float)
         self._potential, self._species, self._skin = potential, species, float(skin)
@@ -107,16 +100,18 @@ class JaxMD:
             )
         box = self.box if box is None else as_matrix(box, self._dtype)
         if perturbation is not None:
-            box = apply(as_matrix(perturbation, self._dtype), box.T).T
+            box = times(as_matrix(perturbation, self._dtype), box)
         neighbor = neighbor.update(positions, box)
-        images = neighbor.unwrapped(positions)
-        steps = images[neighbor.indices] - images[:, None] + neighbor.shifts
+        indices, axes = edge_vectors(
+            neighbor.table, neighbor.unwrapped(positions), np.eye(3, dtype=np.int32)
+        )
+        steps = jnp.stack(axes, axis=-1)
         # As in jax-md's transform, gradients pass to the fractional steps unchanged.
         fixed = jax.lax.stop_gradient(steps)
-        vectors = apply(box, fixed) + (steps - fixed)
+        vectors = times(fixed, box.T) + (steps - fixed)
         with jax.default_matmul_precision("highest"):
             graph = table_graph(
-                jnp.asarray(self._species), neighbor.indices, vectors, self._potential.cutoff
+                jnp.asarray(self._species), indices, vectors, self._potential.cutoff
             )
             energy = self._potential.model(self.params if params is None else params, graph).sum()
         # A product, so that the forces are NaN as well.
@@ -153,7 +148,9 @@ class JaxMD:
     def _allocate(self, positions: Any, box: Any, at_least: int) -> NeighborList:
         box = self.box if box is None else as_matrix(box, self._dtype)
         cutoff = self._potential.cutoff
-        return allocate(self._array(positions), box, self._pbc, cutoff, self._skin, at_least)
+        return allocate(
+            self._array(positions), box, self._pbc, cutoff, cutoff + self._skin, at_least
+        )
 
     def _array(self, values: Any) -> jax.Array:
         return jnp.asarray(values, self._dtype)

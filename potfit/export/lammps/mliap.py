@@ -10,21 +10,10 @@ from importlib import resources
 
 from ase.data import chemical_symbols
 
+from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, potential_bytes
 from potfit.export.lammps.route import Route, Style
-from potfit.models import Equivariant, Model, Sum
-from potfit.models.beads.model import BeadModel
-from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential
-
-
-def layers_of(model: Model) -> int:
-    """Over how many edges in a row an atom's energy sees, for a model that potfit ships."""
-    if isinstance(model, Sum | BeadModel):
-        return max(map(layers_of, model.terms))
-    if isinstance(model, Ensemble):
-        return layers_of(model.member)
-    return model.layers if isinstance(model, Equivariant) else 1
 
 
 def mliap_route(potential: Potential, types: Sequence[int]) -> Route:
@@ -37,7 +26,8 @@ def mliap_route(potential: Potential, types: Sequence[int]) -> Route:
         "potfit_start.py": (sources / "start.py").read_bytes(),
         "potfit_bridge.py": (sources / "bridge.py").read_bytes(),
     }
-    layers = layers_of(potential.model)
+    if (layers := potential.abilities.reach) is None:
+        raise PotfitError("The model does not state its reach, so LAMMPS cannot place its ghosts.")
     before = [
         "python potfit_start input 1 SELF format p file potfit_start.py",
         "python potfit_start invoke",

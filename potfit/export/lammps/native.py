@@ -13,11 +13,9 @@ from potfit.export.lammps.pace import pace_text
 from potfit.export.lammps.route import Route, Style
 from potfit.export.lammps.setfl import setfl_text
 from potfit.export.lammps.table import constants_text, table_name, table_text
-from potfit.models.ace import ACE
 from potfit.models.beads.bonded import Bonded
 from potfit.models.beads.topology import term_types
-from potfit.models.eam import EAM
-from potfit.models.pairwise import is_pair_term
+from potfit.models.protocol import abilities_of
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
 
@@ -28,7 +26,7 @@ _STYLES = {"bonds": "harmonic", "angles": "harmonic", "dihedrals": "fourier"}
 def is_native(potential: Potential) -> bool:
     """Whether LAMMPS has a pair style for each of its terms."""
     terms = plain_terms(potential.model, potential.params)
-    return all(is_pair_term(model) or type(model) in (EAM, ACE) for model, _ in terms)
+    return all(abilities_of(model).form in ("pairs", "eam", "ace") for model, _ in terms)
 
 
 def native_route(
@@ -40,7 +38,7 @@ def native_route(
     """
     potential = potential.astype("float64")
     terms = plain_terms(potential.model, potential.params) if terms is None else terms
-    pairs = [term for term in terms if is_pair_term(term[0])]
+    pairs = [term for term in terms if abilities_of(term[0]).only_pairs]
     symbols = [chemical_symbols[number] for number in types]
     references = dict(potential.reference_energies)
     files: dict[str, str | bytes] = {}
@@ -53,13 +51,13 @@ def native_route(
         styles.append(Style(name, "", [("* *", " ".join([file, *symbols]))]))
 
     for model, params in terms:
-        if isinstance(model, EAM):
+        if (form := abilities_of(model).form) == "eam":
             # Longer pair terms would coarsen its grid, and they go into a table instead.
             folded = [pair for pair in pairs if pair[0].cutoff <= model.cutoff]
             pairs = [pair for pair in pairs if pair[0].cutoff > model.cutoff]
             text = setfl_text(model, params, list(dict.fromkeys(symbols)), references, folded)
             add_many_body("eam/fs", "potential", "eam.fs", text)
-        elif isinstance(model, ACE):
+        elif form == "ace":
             add_many_body("pace", "potential", "yace", pace_text(model, params, references))
         else:
             continue

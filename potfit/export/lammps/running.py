@@ -17,6 +17,7 @@ from potfit.export.folder import RECORD, Results, read_record
 from potfit.export.lammps.molecules import atom_style
 from potfit.export.lammps.writing import data_text
 from potfit.models.beads.topology import Topology
+from potfit.support.atomic_write import PathLike
 
 INSTALL = "micromamba create -p DIR -c conda-forge 'lammps=2025.07.22=cpu_py311*'"
 # LAMMPS's own constant, in bar for 1 eV/Å³.
@@ -41,7 +42,7 @@ def lammps_results(
     folder: Path,
     frames: Sequence[Atoms],
     ranks: int,
-    lmp: str | os.PathLike[str] | None,
+    lmp: PathLike | None,
     beads: Topology | None = None,
 ) -> list[Results]:
     """What LAMMPS gives for frames that are `in_standard_cell`. It runs on a copy of the export."""
@@ -72,9 +73,7 @@ def lammps_results(
     return results
 
 
-def run_lammps(
-    folder: Path, script: str, ranks: int = 1, lmp: str | os.PathLike[str] | None = None
-) -> str:
+def run_lammps(folder: Path, script: str, ranks: int = 1, lmp: PathLike | None = None) -> str:
     """Run a script from the folder of an export, and give what LAMMPS printed."""
     program = find_lammps(lmp)
     launcher = [] if ranks == 1 else [_find_launcher(program), "-n", str(ranks)]
@@ -96,7 +95,7 @@ def run_lammps(
     raise PotfitError(f"{program} stopped with status {status}. Its output ends:\n{ending}")
 
 
-def find_lammps(lmp: str | os.PathLike[str] | None) -> str:
+def find_lammps(lmp: PathLike | None) -> str:
     """The absolute path of the program that is named, or else of the one on PATH."""
     names = [str(Path(lmp).expanduser().absolute()), str(lmp)] if lmp else ["lmp", "lmp_mpi"]
     found = next(filter(None, map(shutil.which, names)), None)

@@ -8,6 +8,7 @@ import numpy as np
 from ase.data import atomic_masses, atomic_numbers
 
 from potfit.models.eam import EAM, HIGHEST_DENSITY
+from potfit.models.pairwise import summed_pair_energies
 from potfit.runtime import precision
 
 _POINTS = 10_000
@@ -55,8 +56,7 @@ def setfl_text(
         terms = [(model, params), *pairs]
         for row, own in enumerate(species):
             for other in species[: row + 1]:
-                energies = sum(term.pair_energies(p, own, other, distances) for term, p in terms)
-                lines += _block(distances * energies)
+                lines += _block(distances * summed_pair_energies(terms, own, other, distances))
     return "\n".join(lines) + "\n"
 
 

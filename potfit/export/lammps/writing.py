@@ -1,6 +1,5 @@
 """`to_lammps`: the input scripts and data files of an export."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +19,8 @@ from potfit.export.lammps.route import Route
 from potfit.export.lammps.routing import route_for
 from potfit.models.beads.model import require_beads
 from potfit.models.beads.topology import Topology, mass_of, name_of
-from potfit.potential import Potential, as_potential
+from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.support.atomic_write import PathLike
 
 EXAMPLE = """\
 # A short run. From this folder: lmp -in example.in
@@ -40,8 +40,8 @@ run 100
 
 
 def to_lammps(
-    potential: Potential | str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    potential: PotentialLike,
+    out: PathLike,
     *,
     elements: Sequence[str | int] | None = None,
     atoms: Atoms | None = None,

@@ -1,6 +1,6 @@
 """OpenMM: a `PythonForce` for any potential, and a tabulated force field for pair models."""
 
-import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,15 @@ from ase.data import chemical_symbols
 
 from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, Results, potential_bytes, read_record, write_folder
-from potfit.export.frames import in_standard_cell, trial_frames, without_frames
+from potfit.export.frames import in_standard_cell, trial_frames
 from potfit.export.openmm.force_field import ANGSTROM, ELECTRONVOLT, force_field_text
-from potfit.graph.edges import species_of, unknown_element
+from potfit.graph.edges import species_of
 from potfit.inference.calculator import Calculator
 from potfit.models.beads.model import refuse_beads
-from potfit.models.pairwise import is_pair_term
+from potfit.models.description import describe, has_custom_part
 from potfit.models.sum import plain_terms
-from potfit.potential import Potential, as_potential
+from potfit.potential import Potential, PotentialLike, as_potential, load
+from potfit.support.atomic_write import PathLike
 
 _FORCE_FIELD = "forcefield.xml"
 _EXAMPLE = '''\
@@ -44,7 +45,7 @@ simulation.step(100)
 '''
 
 
-def add_to_openmm(potential: Potential | str | os.PathLike[str], system: Any, topology: Any) -> Any:
+def add_to_openmm(potential: PotentialLike, system: Any, topology: Any) -> Any:
     """Add the potential to an OpenMM system, as a `PythonForce` that is returned.
 
     Args:
@@ -59,9 +60,7 @@ def add_to_openmm(potential: Potential | str | os.PathLike[str], system: Any, to
         if atom.element is None:
             raise PotfitError(f"Atom {atom.index} of the topology has no element. Give it one.")
     numbers = np.array([atom.element.atomic_number for atom in atoms], int)
-    unknown = np.flatnonzero(species_of(numbers, potential.elements) < 0)
-    if len(unknown):
-        raise unknown_element(f"Atom {unknown[0]}", numbers[unknown[0]], potential.elements)
+    species_of(numbers, potential.elements)
     if not atoms or system.getNumParticles() not in (0, len(atoms)):
         raise PotfitError(
             f"The system has {system.getNumParticles()} particles, and the topology has "
@@ -86,10 +85,16 @@ def add_to_openmm(potential: Potential | str | os.PathLike[str], system: Any, to
 
 
 class Computation:
-    """What a `PythonForce` calls. OpenMM pickles it under this name when it saves a system."""
+    """What a `PythonForce` calls. A saved system names it, and so its name and module must stay."""
 
-    def __init__(self, potential: Potential, numbers: np.ndarray, periodic: bool) -> None:
-        self._arguments = without_frames(potential), numbers, periodic
+    __module__ = "potfit.export.openmm"
+
+    def __init__(self, potential: Potential | bytes, numbers: np.ndarray, periodic: bool) -> None:
+        if isinstance(potential, bytes):
+            with tempfile.TemporaryDirectory() as scratch:
+                Path(scratch, POTENTIAL).write_bytes(potential)
+                potential = load(Path(scratch, POTENTIAL))
+        self._potential = potential.attach("frames", {})
         self._atoms = Atoms(numbers, pbc=periodic, calculator=Calculator(potential))
 
     def __call__(self, state: Any) -> tuple[float, np.ndarray]:
@@ -103,10 +108,13 @@ class Computation:
         return ELECTRONVOLT * energy, ELECTRONVOLT / ANGSTROM * forces
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Computation, self._arguments
+        # As the content of its file, a potential names no module that might move.
+        own = has_custom_part(describe(self._potential.model))
+        saved = self._potential if own else potential_bytes(self._potential, "")
+        return Computation, (saved, self._atoms.numbers, bool(self._atoms.pbc.any()))
 
 
-def to_openmm(potential: Potential | str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
+def to_openmm(potential: PotentialLike, out: PathLike) -> Path:
     """Write a folder for OpenMM with an example run, and return it.
 
     A pair model becomes `forcefield.xml`, which needs no potfit. Any other is copied, for
@@ -115,7 +123,7 @@ def to_openmm(potential: Potential | str | os.PathLike[str], out: str | os.PathL
     source, potential = potential, as_potential(potential)
     refuse_beads(potential.model, "The route to OpenMM", "It runs in LAMMPS, ASE and jax-md.")
     terms = plain_terms(potential.model, potential.params)
-    tabulated = all(is_pair_term(model) for model, _ in terms)
+    tabulated = potential.abilities.only_pairs
     frame = trial_frames(potential)[0]
     files: dict[str, str | bytes] = {}
     if tabulated:

@@ -10,7 +10,7 @@ import numpy as np
 
 from potfit.models.ace import radial
 from potfit.models.basis import sphere
-from potfit.models.basis.linear import Polynomials, Terms
+from potfit.models.basis.linear import Polynomials, Products
 
 # A function's level is the sum over its factors of these weights. The lowest levels are taken.
 _RADIAL_LEVEL, _ANGULAR_LEVEL, _FACTOR_LEVEL = 3, 2, 6
@@ -58,7 +58,9 @@ class Basis:
             components, values = distinct_terms(factors, coupling)
             terms = np.full(len(values), index), values, components + starts
             by_order.setdefault(len(factors), []).append(terms)
-        merged = (Terms(*map(np.concatenate, zip(*own, strict=True))) for own in by_order.values())
+        merged = (
+            Products(*map(np.concatenate, zip(*own, strict=True))) for own in by_order.values()
+        )
         return Polynomials(len(self.functions), tuple(merged), tuple(blocks.tolist()))
 
     def covariance(self, likeness: np.ndarray) -> np.ndarray:

@@ -12,14 +12,13 @@ from potfit.graph import Graph
 from potfit.models.ace import radial
 from potfit.models.ace.basis import Basis, build_basis
 from potfit.models.basis import sphere
-from potfit.models.basis.chunks import in_chunks, rows_within
+from potfit.models.basis.chunks import chunk_rows, in_chunks
 from potfit.models.basis.lengths import Lengths, settle_lengths
 from potfit.models.basis.linear import Linear, Polynomials
 from potfit.models.basis.matmul import matmul
+from potfit.models.protocol import Abilities
 from potfit.support.limits import MOST_BASIS_FUNCTIONS
-
-_EDGES_AT_ONCE = 16_384
-_ATOMS_AT_ONCE = 128
+from potfit.support.profile import device_profile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +59,11 @@ class ACE(Linear):
             )
         settle_lengths(self, "starts", 0.7, 0.9 * self.cutoff)
 
+    @property
+    def abilities(self) -> Abilities:
+        form = "ace" if type(self) is ACE else None
+        return Abilities(reach=1, form=form, linear=True, shortest=self.starts)
+
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         return {"weights": jnp.zeros((len(self.elements), len(self.basis.functions)))}
 
@@ -71,9 +75,12 @@ class ACE(Linear):
     ) -> tuple[jax.Array, jax.Array]:
         """(atoms,) eV, and the basis functions (atoms, functions)."""
         own, other = graph.species[graph.centers], graph.species[graph.neighbors]
-        rows_at_once = rows_within(_EDGES_AT_ONCE, other.shape[1])
+        rows_at_once = chunk_rows(other.shape[1])
         sums = in_chunks(self._sum_edges, rows_at_once, own, other, graph.vectors)
-        values = in_chunks(self.polynomials, _ATOMS_AT_ONCE, graph.sum_rows(sums))
+        # The products of an atom take about eight times the memory of a network's features.
+        values = in_chunks(
+            self.polynomials, device_profile().atoms_at_once // 8, graph.sum_rows(sums)
+        )
         return (values * jnp.asarray(params["weights"])[graph.species]).sum(axis=1), values
 
     @property

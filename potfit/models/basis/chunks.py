@@ -6,14 +6,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from potfit.support.profile import device_profile
+
 
 def fits_at_once(count: Any, limit: Any) -> bool:
     """Whether `in_chunks` takes so many indices in one go. It must, if a size is symbolic."""
     return any(map(jax.export.is_symbolic_dim, (count, limit))) or count <= limit
 
 
-def rows_within(edges: int, width: Any) -> Any:
-    """How many rows of a neighbor table hold at most so many edges, and one at the least."""
+def chunk_rows(width: Any) -> Any:
+    """How many rows of a neighbor table are taken at once, and one at the least."""
+    edges = device_profile().edges_at_once
     return width if jax.export.is_symbolic_dim(width) else max(edges // width, 1)
 
 

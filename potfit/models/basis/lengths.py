@@ -1,5 +1,6 @@
 """Tables with a length for each pair of elements, as fields of a model."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -47,3 +48,13 @@ def settle_lengths(model: Any, field: str, share: float, longest: float) -> None
             f"{model.cutoff:g} Å."
         )
     object.__setattr__(model, field, as_lengths(table))
+
+
+def seeing_down_to(model: Any, nearest: np.ndarray) -> Any:
+    """The model with `closest` distances that are at most `nearest` (elements, elements) Å."""
+    if not model.closest:
+        return model
+    count = len(model.elements)
+    return dataclasses.replace(
+        model, closest=as_lengths(np.minimum(nearest[:count, :count], model.closest))
+    )

@@ -14,7 +14,7 @@ from ase.data import covalent_radii
 _MOST_LIKENESS, _RADIUS_SPREAD = 0.995, 0.6
 
 
-class Terms(NamedTuple):
+class Products(NamedTuple):
     """Products of equally many sums.
 
     Attributes:
@@ -39,7 +39,7 @@ class Polynomials:
     """
 
     size: int
-    terms: tuple[Terms, ...]
+    terms: tuple[Products, ...]
     blocks: tuple[int, ...]
 
     def __call__(self, sums: jax.Array) -> jax.Array:

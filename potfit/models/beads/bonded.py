@@ -10,6 +10,7 @@ import numpy as np
 
 from potfit.graph import Graph
 from potfit.models.beads.topology import KINDS, Topology, partners_within, term_types
+from potfit.models.protocol import Abilities
 
 Constants = tuple[tuple[float, ...], ...]
 
@@ -42,6 +43,10 @@ class Bonded:
     @property
     def elements(self) -> tuple[int, ...]:
         return self.topology.elements
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(form="bonded", reach=3)
 
     def init(self, key: jax.Array) -> dict[str, jax.Array]:
         rows = {kind: getattr(self, kind) for kind in KINDS}

@@ -13,17 +13,18 @@ from potfit.exceptions import PotfitError
 from potfit.graph import Graph
 from potfit.models.basis import sphere
 from potfit.models.basis.bonding import CLOSEST_SHARE, bond_orders, held_apart, learned_share
-from potfit.models.basis.chunks import fits_at_once, in_chunks, rows_within
+from potfit.models.basis.chunks import chunk_rows, fits_at_once, in_chunks
 from potfit.models.basis.lengths import Lengths, settle_lengths
 from potfit.models.basis.matmul import matmul
 from potfit.models.equivariant import features
 from potfit.models.equivariant.features import dense, linear
+from potfit.models.equivariant.growth import adapted_network
+from potfit.models.protocol import Abilities
 from potfit.support.limits import MOST_CHANNELS, MOST_LAYERS, require_within
+from potfit.support.profile import device_profile
 
 Arrays = dict[str, jax.Array]
 
-_EDGES_AT_ONCE = 16_384
-_ATOMS_AT_ONCE = 1024
 # An atom's energy is switched off as 1 - exp(-_BINDING * density) when its last neighbor leaves.
 _BINDING = 12.0
 # Weights that do not start with unit variance.
@@ -97,6 +98,19 @@ class Equivariant:
                 f"them closest distances under {CLOSEST_SHARE} of the cutoff."
             )
 
+    @property
+    def abilities(self) -> Abilities:
+        width = max(self.channels / 32, 0.5) ** 1.5
+        return Abilities(
+            reach=self.layers,
+            network=self,
+            shortest=np.divide(self.closest, CLOSEST_SHARE),
+            compile_seconds=1.2 * self.layers,
+            edge_cost=width * (0.2 * self.max_degree + 1.2 * (self.layers - 1)),
+        )
+
+    adapted = adapted_network
+
     def bound_by(self, energies: np.ndarray) -> "Equivariant":
         """A copy with these binding energies (elements,) in eV."""
         return dataclasses.replace(self, binding_energies=tuple((energies.round(3) + 0.0).tolist()))
@@ -130,7 +144,7 @@ class Equivariant:
     ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
         """Energies, the factor (atoms,) that switches off lone atoms, and each readout's input."""
         one_hot = jax.nn.one_hot(graph.species, len(self.elements), dtype=graph.vectors.dtype)
-        rows_at_once = rows_within(_EDGES_AT_ONCE, graph.neighbors.shape[1])
+        rows_at_once = chunk_rows(graph.neighbors.shape[1])
         expand = partial(self._expand_edges, params["radial"], one_hot)
         edges = graph.vectors, graph.centers, graph.neighbors
         # A large graph expands its edges again in each chunk of each layer. Keeping them would take
@@ -150,7 +164,7 @@ class Equivariant:
             sums, density = in_chunks(partial(sum_rows, weights, sent), rows_at_once, *edges)
             update = partial(self._update_atoms, weights)
             energy, hidden, kept, sent = in_chunks(
-                update, _ATOMS_AT_ONCE, graph.sum_rows(sums), one_hot, kept
+                update, device_profile().atoms_at_once, graph.sum_rows(sums), one_hot, kept
             )
             energies += self.energy_scale * energy
             hidden_by_layer.append(hidden)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,16 +17,16 @@ from potfit.graph.batch import Loader
 from potfit.models import Model
 from potfit.models.basis.lengths import as_lengths
 from potfit.models.beads.bonded import Bonded, Constants, fourier_basis
-from potfit.models.beads.model import BeadModel
+from potfit.models.beads.model import BeadModel, is_bead_model
 from potfit.models.beads.repulsion import Repulsion
 from potfit.models.beads.topology import KINDS, Topology, partners_within, term_types, type_key
-from potfit.models.protocol import check_model
-from potfit.potential import Potential, as_potential
+from potfit.models.protocol import abilities_of, check_model
+from potfit.neighbors.lattice import half_widths
+from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.runtime import precision, prepare_runtime
+from potfit.support.validation import Count, Positive, Whole, validate, validated
 from potfit.support.wording import counted
-from potfit.thermo.checks import require_positive, require_whole
-from potfit.thermo.observables.geometry import half_widths, internal_coordinates
-from potfit.train.setup.extent import shortest_distances
+from potfit.thermo.observables.geometry import internal_coordinates
 from potfit.train.setup.priors import model_on_priors, without_partners
 
 Given = Mapping[Any, Sequence[float]] | None
@@ -41,15 +40,16 @@ _POINTS = 2000
 _FOURIER_VARIANCE = 25.0
 
 
+@validated
 def make_priors(
     topology: Topology,
     data: Any,
-    temperature: float,
+    temperature: Positive,
     *,
     bonds: Given = None,
     angles: Given = None,
     dihedrals: Given = None,
-    dihedral_order: int = 3,
+    dihedral_order: Count = 3,
     repulsion: float | bool = True,
 ) -> Potential:
     """Bonded terms by Boltzmann inversion, and a wall between the beads that are not excluded.
@@ -65,8 +65,6 @@ def make_priors(
         dihedral_order: The highest multiple of φ.
         repulsion: The wall's range in Å. True puts it at the closest pairs, and False omits it.
     """
-    require_positive(temperature=temperature)
-    require_whole(1, dihedral_order=dihedral_order)
     data, thermal = read(data), units.kB * temperature
     found = internal_coordinates(topology, data)
     given = {"bonds": bonds, "angles": angles, "dihedrals": dihedrals}
@@ -88,28 +86,31 @@ def make_priors(
     return Potential(model, _starting_params(model, 0, "float32"))
 
 
-def add_model(priors: Potential | str | os.PathLike[str], model: Model, seed: int = 0) -> Potential:
+@validated
+def add_model(priors: PotentialLike, model: Model, seed: Whole = 0) -> Potential:
     """The priors plus a model for `topology.elements`, with that model's starting parameters."""
     priors = as_potential(priors)
     check_model(model)
-    require_whole(0, seed=seed)
-    if not isinstance(priors.model, BeadModel):
+    if not is_bead_model(priors.model):
         raise PotfitError("add_model needs one potential of beads. Make it with make_priors.")
     params = [*priors.params, _starting_params(model, seed, priors.dtype)]
     return dataclasses.replace(priors, model=model_on_priors(model, priors), params=params)
 
 
-def bonded_parameters(potential: Potential | str | os.PathLike[str]) -> dict[str, Any]:
+def bonded_parameters(potential: PotentialLike) -> dict[str, Any]:
     """The values of its "bonds", "angles" and "dihedrals", in the form that `make_priors` takes."""
     potential = as_potential(potential).astype("float64")
-    if not isinstance(potential.model, BeadModel):
+    model: Any = potential.model
+    if not is_bead_model(model):
         raise PotfitError("Give one potential of beads, or for an ensemble one of its members.")
     found: dict[str, Any] = {kind: {} for kind in KINDS}
-    for term, params in zip(potential.model.terms, potential.params, strict=True):
-        for kind, rows in term.values(params, np).items() if isinstance(term, Bonded) else ():
+    for term, params in zip(model.terms, potential.params, strict=True):
+        for kind, rows in (
+            term.values(params, np).items() if abilities_of(term).form == "bonded" else ()
+        ):
             if kind == "angles":
                 rows[:, 0] = np.degrees(rows[:, 0])
-            types = term_types(potential.model.topology, kind)[0]
+            types = term_types(model.topology, kind)[0]
             found[kind] = dict(zip(types, map(tuple, rows.tolist()), strict=True))
     return found
 
@@ -181,16 +182,15 @@ def _ranges(topology: Topology, data: Dataset, given: float | bool) -> np.ndarra
     """(types, types) Å, or None if all pairs in the data are excluded."""
     count = len(topology.elements)
     if given is not True:
-        require_positive(repulsion=given)
-        return np.full((count, count), float(given))
+        return np.full((count, count), validate(Positive, given, "repulsion"))
     sample = data[:: max(len(data.numbers) // _SEARCHED_BEADS, 1)]
     # Further away lie images of a molecule, which say nothing about the size of its beads.
     widest = float(half_widths(sample.cells, sample.pbc).min())
     for radius in sorted({min(radius, widest) for radius in _SEARCH_RADII}):
-        loader = Loader(sample, topology.elements, radius, np.zeros(count), np.float32)
+        loader = Loader(sample, topology.elements, radius, dtype=np.float32)
         loader.edges = without_partners(loader, partners_within(topology, topology.exclusions))
         if len(loader.edges.vectors):
-            shortest = shortest_distances(loader)
+            shortest = loader.edges.shortest(loader.species, count)
             shortest = np.where(np.isfinite(shortest), shortest, shortest.min())
             return (WALL_RANGE * shortest).round(2)
     return None

@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pydantic
 from ase import units
 
 from potfit.exceptions import PotfitError
@@ -16,7 +18,7 @@ from potfit.models.beads.repulsion import Repulsion
 from potfit.models.beads.topology import Topology
 from potfit.potential import Potential
 from potfit.runtime import precision, prepare_runtime
-from potfit.thermo.checks import require_positive, require_whole
+from potfit.support.validation import Positive, validated
 from potfit.thermo.observables.histograms import numbers_of
 from potfit.thermo.observables.targets import RadialDistribution
 
@@ -25,12 +27,13 @@ _LEAST_VALUE = 0.02
 _POINTS = 400
 
 
+@validated
 def invert_radial(
     topology: Topology,
     distributions: RadialDistribution | Sequence[RadialDistribution],
-    temperature: float,
-    cutoff: float,
-    knots: int = 32,
+    temperature: Positive,
+    cutoff: Positive,
+    knots: Annotated[int, pydantic.Field(ge=4)] = 32,
 ) -> Potential:
     """Splines that follow −kT ln g(r), on a wall where g vanishes. `difftre` refines them.
 
@@ -41,8 +44,6 @@ def invert_radial(
         cutoff: Å.
         knots: Of each spline.
     """
-    require_positive(temperature=temperature, cutoff=cutoff)
-    require_whole(4, knots=knots)
     if topology.bonds:
         raise PotfitError(
             "invert_radial is for beads without bonds. Use make_priors and add_model."

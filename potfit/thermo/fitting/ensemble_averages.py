@@ -2,7 +2,6 @@
 
 import collections
 import hashlib
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from potfit.exceptions import PotfitError
-from potfit.potential import Potential, as_potential
+from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.runtime import precision, prepare_runtime
 from potfit.thermo.fitting.method import Estimate, Reweighted, TargetAverage
 from potfit.thermo.fitting.options import Options
@@ -24,9 +23,7 @@ from potfit.thermo.sampling.system import System
 from potfit.thermo.space import Space
 
 
-def difftre(
-    potential: Potential | str | os.PathLike[str], states: State | Sequence[State], **settings: Any
-) -> Result:
+def difftre(potential: PotentialLike, states: State | Sequence[State], **settings: Any) -> Result:
     """Fit a potential so that its ensemble averages reach the targets of one state or several.
 
     Args:

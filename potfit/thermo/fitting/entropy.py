@@ -1,13 +1,12 @@
 """`relative_entropy`: fitting to the distribution of a reference trajectory."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from potfit.potential import Potential, as_potential
+from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.runtime import prepare_runtime
 from potfit.thermo.fitting.method import Estimate, Reweighted
 from potfit.thermo.fitting.options import Options
@@ -26,7 +25,7 @@ _REFERENCE_RATIO = 2
 
 
 def relative_entropy(
-    potential: Potential | str | os.PathLike[str],
+    potential: PotentialLike,
     reference: Any,
     temperature: float,
     **settings: Any,

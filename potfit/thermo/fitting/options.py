@@ -1,16 +1,17 @@
 """`Options`: the settings that `difftre` and `relative_entropy` share."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import optax
+import pydantic
 
 from potfit.data import read
 from potfit.exceptions import PotfitError
-from potfit.support.wording import as_listed, suggest
-from potfit.thermo.checks import require_positive, require_whole
+from potfit.support.atomic_write import PathLike
+from potfit.support.validation import Count, Positive, Whole, require_known, validate_fields
+from potfit.support.wording import as_listed
 from potfit.train.settings.hooks import Hooks
 
 
@@ -18,31 +19,22 @@ from potfit.train.settings.hooks import Hooks
 class Options:
     """docs/thermodynamics.md explains each."""
 
-    updates: int = 40
+    updates: Count = 40
     optimizer: Any = None
-    learning_rate: float | None = None
+    learning_rate: Positive | None = None
     frozen: Sequence[str] | str = ()
-    resample_below: float = 0.9
+    resample_below: Annotated[Positive, pydantic.Field(le=1)] = 0.9
     force_data: Any = None
-    force_steps: int = 20
-    force_learning_rate: float = 1e-3
-    seed: int = 0
-    out: str | os.PathLike[str] | None = None
-    checkpoint_interval: float = 30.0
+    force_steps: Count = 20
+    force_learning_rate: Positive = 1e-3
+    seed: Whole = 0
+    out: PathLike | None = None
+    checkpoint_interval: Positive = 30.0
     verbose: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "optimizer", as_listed(self.optimizer, ("newton", "adam")))
-        require_whole(1, updates=self.updates, force_steps=self.force_steps)
-        require_whole(0, seed=self.seed)
-        require_positive(
-            learning_rate=1 if self.learning_rate is None else self.learning_rate,
-            force_learning_rate=self.force_learning_rate,
-            checkpoint_interval=self.checkpoint_interval,
-            resample_below=self.resample_below,
-        )
-        if self.resample_below > 1:
-            raise PotfitError("resample_below is a share of the frames. Give at most 1.")
+        validate_fields(self)
         if self.has_own_optimizer and self.learning_rate:
             raise PotfitError(
                 "The optimizer is ready-made, with its rate. Leave learning_rate out."
@@ -56,8 +48,7 @@ class Options:
     def of(cls, given: Mapping[str, Any], others: Sequence[str] = ()) -> "Options":
         """From keyword arguments, among which may also be `others`."""
         names = [field.name for field in dataclasses.fields(cls)]
-        for name in given.keys() - {*names, *others}:
-            raise PotfitError(f"There is no setting {name!r}. {suggest(name, [*names, *others])}")
+        require_known(given, [*names, *others], "setting")
         return cls(**{name: given[name] for name in names if name in given})
 
     @property

@@ -16,13 +16,11 @@ from potfit.thermo.fitting.method import Estimate, Method, Reweighted, TargetAve
 from potfit.thermo.fitting.options import Options
 from potfit.thermo.fitting.steps import Stepper
 from potfit.thermo.fitting.training_state import Point, TrainingState
-from potfit.thermo.journal import Journal
-from potfit.thermo.progress import Table
+from potfit.thermo.journal import StepJournal
 from potfit.thermo.sampling.sampler import BlowUpError, Sampler
 from potfit.thermo.sampling.simulation import ADVICE
 from potfit.thermo.sampling.state import State
 from potfit.thermo.space import Space
-from potfit.train.fingerprint import digest_potential
 from potfit.train.result import DivergenceError
 
 _MOST_FAILURES = 5
@@ -54,25 +52,26 @@ class Training:
         potential: Potential,
         space: Space,
         states: Sequence[State],
-        objective: Method,
+        method: Method,
         options: Options,
     ) -> None:
-        self._potential, self._space, self._objective = potential, space, objective
-        self._options, self._table = options, Table(options.verbose)
-        systems = [readout.system for readout in objective.readouts]
+        self._potential, self._space, self._method = potential, space, method
+        self._options = options
+        systems = [readout.system for readout in method.readouts]
         self._samplers = [Sampler(*own) for own in zip(systems, states, strict=True)]
         atoms, frames = sum(len(own.masses) for own in systems), min(own.frames for own in states)
         self._stepper = Stepper(options, space, atoms, frames)
         matching = options.force_data is not None
         self._matcher = ForceMatcher(potential, space, options) if matching else None
-        settings = {"potential": digest_potential(potential), "states": list(map(_plain, states))}
-        settings |= objective.identity | options.identity()
-        self._journal = Journal(
-            options.out, objective.name, settings, options.checkpoint_interval, self._table
+        settings = {"potential": potential.fingerprint(), "states": list(map(_plain, states))}
+        settings |= method.identity | options.identity()
+        self._journal = StepJournal(
+            options.out, method.name, settings, options.checkpoint_interval, options.verbose
         )
+        self._progress = self._journal.progress
 
     def run(self) -> Result:
-        vector, table, updates = self._space.start, self._table, self._options.updates
+        vector, updates = self._space.start, self._options.updates
         forces = [] if self._matcher is None else self._matcher.start(vector)
         point = Point(vector, self._stepper.start(vector), forces)
         with self._journal.opened() as checkpoint:
@@ -80,8 +79,8 @@ class Training:
             if checkpoint is None:
                 state = TrainingState(point, point, self._first_trajectories(vector))
             else:
-                state = TrainingState.restored(checkpoint, point, self._objective.readouts)
-                table.go_on_from(state.step, checkpoint.progress["seconds"])
+                state = TrainingState.restored(checkpoint, point, self._method.readouts)
+
             self._journal.note(state.progress(), state.arrays())
             while state.step < updates and state.failures < _MOST_FAILURES:
                 state = self._update(state)
@@ -109,13 +108,13 @@ class Training:
             )
             lines.append(("State", text))
         text = (
-            f"{self._objective.name}, {counted(options.updates, 'update')} of "
+            f"{self._method.name}, {counted(options.updates, 'update')} of "
             f"{counted(len(self._space.start), 'parameter')}, {stepper.name}"
         )
         text += f", learning rate {stepper.rate:g}" * (not options.has_own_optimizer)
         if self._matcher is not None:
             text += f", each followed by {counted(options.force_steps, 'step')} of force matching"
-        self._table.describe([*lines, ("Training", f"{text}, seed {options.seed}")])
+        self._progress.describe([*lines, ("Training", f"{text}, seed {options.seed}")])
 
     def _first_trajectories(self, vector: np.ndarray) -> list[Reweighted]:
         try:
@@ -128,24 +127,26 @@ class Training:
     ) -> Reweighted:
         def watch(share: float) -> None:
             self._journal.heed_signals()
-            self._table.watch(share)
+            self._progress.watch(share)
 
         sampler, seed = self._samplers[index], [self._options.seed, step, index]
         chains = sampler.start(seed) if before is None else before.run.chains
         equilibration = sampler.state.equilibration // (1 if before is None else 5)
         run = sampler.run(self._space.params(vector), chains, equilibration, seed, watch)
         release_freed_memory()
-        return Reweighted(self._objective.readouts[index], run, vector)
+        return Reweighted(self._method.readouts[index], run, vector)
 
     def _evaluate(self, state: TrainingState, curvature: bool) -> tuple[Estimate, dict[str, Any]]:
-        """What the objective finds at the state's point, and the row of the history."""
+        """What the method finds at the state's point, and the row of the history."""
         vector, seed = state.point.vector, [self._options.seed, state.step]
-        found = self._objective.evaluate(vector, state.trajectories, curvature, seed)
-        row = {"step": state.step, "seconds": self._table.seconds(), **found.columns}
+        found = self._method.evaluate(vector, state.trajectories, curvature, seed)
+        row = {"step": state.step, "seconds": self._progress.seconds(), **found.columns}
         row["effective_share"] = min(own.share(vector) for own in state.trajectories)
         row |= {"samplings": state.samplings, "rollbacks": state.rollbacks}
-        shown = [*self._objective.shown, "effective_share", "samplings"]
-        self._table.row(row, self._options.updates, shown)
+        shown = [*self._method.shown, "effective_share", "samplings"]
+        self._progress.row(
+            state.step, self._options.updates, {name: f"{row[name]:.4g}" for name in shown}
+        )
         return found, row
 
     def _update(self, state: TrainingState) -> TrainingState:
@@ -159,7 +160,7 @@ class Training:
                 raise BlowUpError("The gradient is not finite.")
             return self._moved_to(state, self._next_point(before, found, row))
         except BlowUpError as error:
-            self._table.warn(
+            self._progress.warn(
                 f"{error} Update {state.step} is rolled back to the last potential that held, and "
                 "steps are halved."
             )
@@ -206,13 +207,13 @@ class Training:
     def _finish(self, state: TrainingState) -> Result:
         found, row = self._evaluate(state, self._stepper.is_newton)
         if self._stepper.is_far(found):
-            self._table.warn(
+            self._progress.warn(
                 "The fit has not converged. Go on from its potential, or give it more updates."
             )
         if len(state.history) == state.step:
             state = dataclasses.replace(state, history=[*state.history, row])
         start, frames = self._potential, [own.frames for own in state.trajectories]
-        metadata = {"method": self._objective.name, "options": self._journal.settings}
+        metadata = {"method": self._method.name, "options": self._journal.settings}
         params = self._space.params(state.point.vector)
         potential = Potential(start.model, params, start.reference_energies, start.dtype, metadata)
         self._journal.note(state.progress(), state.arrays())

@@ -10,18 +10,7 @@ from potfit.models.beads.bonded import coordinates
 from potfit.models.beads.model import require_bead_frames
 from potfit.models.beads.topology import KINDS, Topology
 from potfit.neighbors import lattice
-
-
-def duals(cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
-    """(frames, 3, 3) 1/Å: a vector times a row counts cells along that axis, or is 0 if open."""
-    pbc = np.broadcast_to(pbc, cells.shape[:-1])
-    return np.linalg.pinv(cells.astype(np.float64) * pbc[..., None]).swapaxes(-1, -2)
-
-
-def half_widths(cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
-    """(frames,) Å, half of the least distance between opposite faces; infinite if all are open."""
-    with np.errstate(divide="ignore"):
-        return 0.5 / np.linalg.norm(duals(cells, pbc), axis=-1).max(axis=-1)
+from potfit.neighbors.lattice import duals, half_widths
 
 
 def nearest_images(vectors: np.ndarray, data: Dataset) -> np.ndarray:

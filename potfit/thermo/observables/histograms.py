@@ -9,15 +9,17 @@ from potfit.data import Dataset, read
 from potfit.data.elements import type_names
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import frame_edges
+from potfit.neighbors.lattice import half_widths
 from potfit.support.machine import for_frames
-from potfit.thermo.checks import require_positive
-from potfit.thermo.observables.geometry import half_widths, stacked_positions, volumes
+from potfit.support.validation import Positive, validated
+from potfit.thermo.observables.geometry import stacked_positions, volumes
 
 Names = Sequence[str] | None
 
 
+@validated
 def radial_distribution(
-    data: Any, longest: float, *, pair: Names = None, width: float = 0.05
+    data: Any, longest: Positive, *, pair: Names = None, width: Positive = 0.05
 ) -> tuple[np.ndarray, np.ndarray]:
     """The middles of the bins in Å, and g(r). Bonded pairs count too.
 
@@ -27,13 +29,13 @@ def radial_distribution(
         pair: Two names of beads or elements. By default, all pairs count.
         width: Å, about that of a bin.
     """
-    require_positive(longest=longest, width=width)
     edges = bin_edges(0, longest, width)
     return middles(edges), radial_by_frame(read(data), edges, pair).mean(axis=0)
 
 
+@validated
 def angular_distribution(
-    data: Any, cutoff: float, *, triplet: Names = None, width: float = 3.0
+    data: Any, cutoff: Positive, *, triplet: Names = None, width: Positive = 3.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The middles of the bins in degrees, and the density per radian of neighbors' angles.
 
@@ -43,7 +45,6 @@ def angular_distribution(
         triplet: Three names, with the apex in the middle. By default, all count.
         width: Degrees, about that of a bin.
     """
-    require_positive(cutoff=cutoff, width=width)
     edges = bin_edges(0, 180, width)
     counts = angles_by_frame(read(data), edges, cutoff, triplet).sum(axis=0)
     if not counts.any():
@@ -93,7 +94,7 @@ def radial_by_frame(data: Dataset, edges: np.ndarray, pair: Names) -> np.ndarray
         lengths = np.sqrt(np.einsum("ek,ek->e", vectors, vectors))
         return np.histogram(lengths, len(edges) - 1, (edges[0], edges[-1]))[0]
 
-    counts = np.array(for_frames(count, range(len(data)), len(first)))
+    counts = np.array(for_frames(count, len(data), len(first)))
     return counts * sizes[:, None] / (pairs * 4 * np.pi / 3 * np.diff(edges**3))
 
 
@@ -113,7 +114,7 @@ def angles_by_frame(data: Dataset, edges: np.ndarray, cutoff: float, triplet: Na
         cosines = np.einsum("ek,ek->e", directions[one[kept]], directions[other[kept]])
         return np.histogram(np.arccos(cosines.clip(-1, 1)), len(edges) - 1, (0, np.pi))[0]
 
-    return np.array(for_frames(count, range(len(data)), len(apex)), float)
+    return np.array(for_frames(count, len(data), len(apex)), float)
 
 
 def _members(data: Dataset, names: Names, count: int) -> list[np.ndarray]:

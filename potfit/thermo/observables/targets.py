@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from ase import units
@@ -11,10 +11,9 @@ from ase import units
 from potfit.data import Dataset
 from potfit.exceptions import PotfitError
 from potfit.learn import mse_loss
-from potfit.thermo.checks import require_positive
+from potfit.support.validation import Positive, validate_fields
 from potfit.thermo.observables import histograms
 from potfit.thermo.observables.geometry import volumes
-from potfit.thermo.sampling.samples import SampledFrame
 
 if TYPE_CHECKING:
     from potfit.thermo.sampling.state import State
@@ -32,14 +31,12 @@ class Target(abc.ABC):
     name: Its name in the history.
     """
 
-    tolerance: float = 1.0
-    loss: Callable[[Any, Any], Any] = mse_loss
+    tolerance: Positive = 1.0
+    loss: Annotated[Callable[[Any, Any], Any], "give a function, such as learn.mae_loss"] = mse_loss
     name: str = ""
 
     def __post_init__(self) -> None:
-        require_positive(tolerance=self.tolerance)
-        if not callable(self.loss):
-            raise PotfitError("loss must be a function, such as potfit.learn.mae_loss.")
+        validate_fields(self)
         try:
             finite = np.isfinite(self._wanted()).all()
         except (TypeError, ValueError):
@@ -75,7 +72,7 @@ class OfPotential(Target):
     """A target whose value in a frame may depend on the parameters."""
 
     @abc.abstractmethod
-    def _of_frame(self, frame: SampledFrame) -> Any:
+    def _of_frame(self, frame: Any) -> Any:
         """Its values, computed with jax."""
 
 
@@ -94,13 +91,12 @@ class RadialDistribution(OfGeometry):
     values: Any
     _: dataclasses.KW_ONLY
     pair: histograms.Names = None
-    width: float = 0.05
-    tolerance: float = 0.02
+    width: Positive = 0.05
+    tolerance: Positive = 0.02
     name: str = "radial"
 
     def __post_init__(self) -> None:
         _settle_curve(self, "distances")
-        require_positive(width=self.width)
         if self.distances[-1] <= 2:
             raise PotfitError(
                 f"The distances end at {self.distances[-1]:g}, so they seem to be in nm. Give Å."
@@ -135,16 +131,15 @@ class AngularDistribution(OfGeometry):
 
     angles: Any
     values: Any
-    cutoff: float
+    cutoff: Positive
     _: dataclasses.KW_ONLY
     triplet: histograms.Names = None
-    width: float = 3.0
-    tolerance: float = 0.02
+    width: Positive = 3.0
+    tolerance: Positive = 0.02
     name: str = "angular"
 
     def __post_init__(self) -> None:
         _settle_curve(self, "angles")
-        require_positive(cutoff=self.cutoff, width=self.width)
         if not 2 * np.pi < self.angles[-1] <= 180.01:
             raise PotfitError(f"The angles end at {self.angles[-1]:g}. Give degrees, up to 180.")
         super().__post_init__()
@@ -187,7 +182,7 @@ class _Number(Target):
 class Density(_Number, OfGeometry):
     """`value` in g/cm³, for a state with a pressure."""
 
-    tolerance: float = 0.005
+    tolerance: Positive = 0.005
     name: str = "density"
 
     _under_pressure = True
@@ -200,12 +195,12 @@ class Density(_Number, OfGeometry):
 class Pressure(_Number, OfPotential):
     """`value` in bar, for a state at constant volume."""
 
-    tolerance: float = 100.0
+    tolerance: Positive = 100.0
     name: str = "pressure"
 
     _under_pressure = False
 
-    def _of_frame(self, frame: SampledFrame) -> Any:
+    def _of_frame(self, frame: Any) -> Any:
         return frame.pressure
 
 
@@ -218,20 +213,15 @@ class Average(OfPotential):
         value: What its average should be.
     """
 
-    function: Callable[[SampledFrame], Any]
+    function: Annotated[Callable[[Any], Any], "give a function of a frame, and then its average"]
     value: Any
     _: dataclasses.KW_ONLY
     name: str = "average"
 
-    def __post_init__(self) -> None:
-        if not callable(self.function):
-            raise PotfitError("Average takes a function of a frame, and then the wanted value.")
-        super().__post_init__()
-
     def _wanted(self) -> np.ndarray:
         return np.array(self.value, float, ndmin=1)
 
-    def _of_frame(self, frame: SampledFrame) -> Any:
+    def _of_frame(self, frame: Any) -> Any:
         return self.function(frame)
 
 

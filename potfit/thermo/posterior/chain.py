@@ -11,10 +11,9 @@ from potfit.exceptions import PotfitError
 from potfit.graph import Batch
 from potfit.runs.checkpoint import Checkpoint
 from potfit.runtime import QuickJit
-from potfit.thermo.journal import Journal
+from potfit.thermo.journal import StepJournal
 from potfit.thermo.packs import some_packs
 from potfit.thermo.posterior.likelihood import Likelihood
-from potfit.thermo.progress import Table
 
 _LEAPS = 4
 _STEPS_AT_ONCE = 200
@@ -26,7 +25,7 @@ _WORST_GROWTH = 100
 class PosteriorChain:
     """It moves in the round coordinates of `Likelihood.whitening`, under the journal's settings."""
 
-    def __init__(self, likelihood: Likelihood, journal: Journal, table: Table, dtype: str) -> None:
+    def __init__(self, likelihood: Likelihood, journal: StepJournal, dtype: str) -> None:
         try:
             import blackjax
         except ImportError as error:
@@ -34,7 +33,8 @@ class PosteriorChain:
         from jax_sgmc.data import random_reference_data
         from jax_sgmc.data.numpy_loader import DeviceNumpyDataLoader
 
-        self._likelihood, self._journal, self._table = likelihood, journal, table
+        self._likelihood, self._journal, self._progress = likelihood, journal, journal.progress
+
         self._blackjax, self._settings, self._dtype = blackjax, journal.settings, dtype
         loader = DeviceNumpyDataLoader(pack=np.arange(len(likelihood.packs.frames)))
         self._start_data, self._draw, _ = random_reference_data(loader, 1, likelihood.batch_packs)
@@ -43,16 +43,16 @@ class PosteriorChain:
 
     def run(self, checkpoint: Checkpoint | None) -> list[np.ndarray]:
         """The members' parameters, as vectors."""
-        steps, members, table = self._settings["steps"], self._settings["members"], self._table
+        steps, members = self._settings["steps"], self._settings["members"]
         if checkpoint is None:
             progress, arrays = self._begin()
         else:
             progress, arrays = checkpoint.progress, checkpoint.arrays
-            table.go_on_from(progress["step"], progress["seconds"])
+
         spacing = (steps - steps // 5) // members
         kept = steps - spacing * np.arange(members)
         if spacing * progress["step_length"] < 1:
-            table.warn(
+            self._progress.warn(
                 f"The members are {spacing:,} steps apart, and the chain needs at least "
                 f"{1 / progress['step_length']:,.0f} to forget its past, so they differ too "
                 "little. The uncertainty is calibrated all the same. Raise steps or batch_atoms."
@@ -64,7 +64,8 @@ class PosteriorChain:
                 arrays = arrays | {"place": place}
                 if last in kept:
                     arrays["members"] = np.vstack([arrays["members"], place])
-                table.row(progress["history"][-1], steps, ["squared_error"])
+                error = progress["history"][-1]["squared_error"]
+                self._progress.row(last, steps, {"squared_error": f"{error:.4g}"})
                 self._journal.note(progress, arrays)
         start, matrix = self._likelihood.start, arrays["whitening"]
         return [start + _change(matrix, place) for place in arrays["members"]]
@@ -93,10 +94,10 @@ class PosteriorChain:
         for _ in range(_MOST_FAILURES):
             place, error = self._advance(self._packs, matrix, start, key, last - first, length)
             if np.isfinite(place).all() and error < limit:
-                row = {"step": last, "seconds": self._table.seconds(), "step_length": length}
+                row = {"step": last, "seconds": self._progress.seconds(), "step_length": length}
                 history = [*history, row | {"squared_error": float(error)}]
                 return {"step": last, "history": history, "step_length": length}, np.asarray(place)
-            self._table.warn(
+            self._progress.warn(
                 f"The chain blew up. It goes back to step {first:,}, with shorter steps."
             )
             length /= 4

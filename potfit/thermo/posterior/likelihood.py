@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from potfit.data import Dataset
+from potfit.data.labels import LABELS, loss_targets
 from potfit.graph import Batch
 from potfit.inference.derivatives import predict_batch
 from potfit.models.ensemble import Shifted
@@ -54,17 +55,12 @@ class Likelihood:
 
     def errors(self, vector: jax.Array, batch: Batch) -> jax.Array:
         """(packs, labels) in units of their noise, and zero for those that are missing."""
-        found, sizes = predict_batch(self._model, self.params(vector), batch), batch.atom_counts
-        pairs = {
-            "energy": (found.energies / sizes, batch.energies / sizes, batch.energy_weights),
-            "forces": (found.forces, batch.forces, batch.atom_weights[..., None]),
-            "stress": (found.stresses, batch.stresses, batch.stress_weights[..., None]),
-        }
-        parts = []
+        found, parts = predict_batch(self._model, self.params(vector), batch), []
         for name, noise in self._noise.items():
-            predicted, labels, weights = pairs[name]
+            predicted, labels, weights = found.beside(batch, loss_targets(LABELS)[name])
             errors = jnp.where(jnp.isfinite(labels), predicted - jnp.nan_to_num(labels), 0)
-            parts.append((errors * jnp.sqrt(weights) / noise).reshape(len(sizes), -1))
+            scaled = errors.reshape(*weights.shape, -1) * jnp.sqrt(weights)[..., None] / noise
+            parts.append(scaled.reshape(len(errors), -1))
         return jnp.concatenate(parts, axis=1)
 
     def whitening(self, packs: Batch, prior_width: float, seed: int) -> tuple[np.ndarray, float]:

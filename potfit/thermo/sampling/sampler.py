@@ -10,9 +10,11 @@ import numpy as np
 from ase import units
 
 from potfit.exceptions import PotfitError
+from potfit.neighbors.lattice import duals
 from potfit.neighbors.skin import find_neighbors
-from potfit.runtime import core_count, precision
-from potfit.thermo.observables.geometry import duals, stacked_positions
+from potfit.runtime import precision
+from potfit.support.machine import core_count
+from potfit.thermo.observables.geometry import stacked_positions
 from potfit.thermo.sampling.dynamics import Chains, Dynamics
 from potfit.thermo.sampling.state import State
 from potfit.thermo.sampling.system import System

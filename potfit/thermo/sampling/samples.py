@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from ase import units
 
+from potfit.data.labels import FORCES, STRESS
 from potfit.exceptions import PotfitError
 from potfit.inference.derivatives import predict_atoms
+from potfit.neighbors.lattice import duals
 from potfit.neighbors.skin import Neighbors, find_neighbors
 from potfit.runtime import QuickJit, precision
-from potfit.thermo.observables.geometry import duals
 from potfit.thermo.observables.targets import OfPotential
 from potfit.thermo.sampling.system import System
 
@@ -129,12 +130,12 @@ class SampledFrame:
     @property
     def forces(self) -> jax.Array:
         """(atoms, 3) eV/Å."""
-        return self._predicted[1]
+        return self._predicted[FORCES.name]
 
     @property
     def stress(self) -> jax.Array:
         """(6,) eV/Å³ as in ASE, without the kinetic part."""
-        return self._predicted[2].sum(axis=0) / self.volume
+        return self._predicted[STRESS.name].sum(axis=0) / self.volume
 
     @property
     def pressure(self) -> jax.Array:
@@ -143,6 +144,6 @@ class SampledFrame:
         return (ideal - self.stress[:3].mean()) / units.bar
 
     @cached_property
-    def _predicted(self) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def _predicted(self) -> dict[str, jax.Array]:
         graph = self._system.graph(self._neighbors, self.positions, self.cell)
         return predict_atoms(self._system.model, self._params, graph)

@@ -1,7 +1,6 @@
 """`simulate` and `reweight`."""
 
 import dataclasses
-import os
 import threading
 from typing import Any
 
@@ -9,13 +8,13 @@ import numpy as np
 
 from potfit.data import Dataset, read
 from potfit.exceptions import PotfitError
-from potfit.potential import Potential, as_potential
+from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.runs.progress import Progress
 from potfit.runtime import prepare_runtime
+from potfit.support.validation import Positive, Whole, validated
 from potfit.support.wording import counted
-from potfit.thermo.checks import require_positive, require_whole
 from potfit.thermo.observables.geometry import stacked_positions
 from potfit.thermo.observables.weights import FrameWeights, weigh
-from potfit.thermo.progress import Table
 from potfit.thermo.sampling.sampler import BlowUpError, Sampler
 from potfit.thermo.sampling.samples import Readout, Samples
 from potfit.thermo.sampling.state import State
@@ -26,11 +25,12 @@ _ATOMS_AT_ONCE = 200_000
 ADVICE = "Shorten the timestep, relax the start, or give the potential a wall."
 
 
+@validated
 def simulate(
-    potential: Potential | str | os.PathLike[str],
+    potential: PotentialLike,
     state: State,
     *,
-    seed: int = 0,
+    seed: Whole = 0,
     verbose: bool = True,
 ) -> Dataset:
     """Sample a state. The frames come chain after chain, with energies and the field "chain".
@@ -45,42 +45,40 @@ def simulate(
         seed: Of the velocities and the thermostat.
         verbose: Whether to show the progress.
     """
-    require_whole(0, seed=seed)
     if not isinstance(state, State):
         raise PotfitError("Give the structure and its temperature as thermo.State(atoms, 300).")
     prepare_runtime()
-    potential, table = as_potential(potential), Table(verbose)
+    potential, progress = as_potential(potential), Progress(verbose)
     system = System(potential, state.start, state.temperature)
     sampler, lock = Sampler(system, state), threading.Lock()
 
     def excuse(error: BlowUpError) -> None:
         with lock:
-            if len(table.warnings) == _MOST_BLOW_UPS:
+            if len(progress.warnings) == _MOST_BLOW_UPS:
                 before = counted(_MOST_BLOW_UPS, "rollback")
                 raise PotfitError(f"{error} That was after {before}. {ADVICE}") from error
-            table.warn(f"{error} It was rolled back, and goes on with new velocities.")
+            progress.warn(f"{error} It was rolled back, and goes on with new velocities.")
 
     try:
         chains = sampler.start([seed])
         run = sampler.run(
-            potential.params, chains, state.equilibration, [seed], table.watch, excuse
+            potential.params, chains, state.equilibration, [seed], progress.watch, excuse
         )
     except BlowUpError as error:
         raise PotfitError(f"{error} {ADVICE}") from error
     finally:
-        table.clear()
+        progress.clear()
     frames = system.dataset(run.positions, run.cells)
     fields = {
         "chain": np.repeat(np.arange(state.chains), sampler.frames_per_chain).astype(object),
-        "rollbacks": np.full(len(frames), len(table.warnings), object),
+        "rollbacks": np.full(len(frames), len(progress.warnings), object),
     }
     energies = _energies(potential, system, frames)
     return dataclasses.replace(frames, energies=energies, frame_fields=fields)
 
 
-def reweight(
-    potential: Potential | str | os.PathLike[str], trajectory: Any, temperature: float
-) -> FrameWeights:
+@validated
+def reweight(potential: PotentialLike, trajectory: Any, temperature: Positive) -> FrameWeights:
     """The `weights` (frames,) with which a trajectory stands for another potential's ensemble.
 
     Their `effective_size` says how many frames they amount to.
@@ -90,7 +88,6 @@ def reweight(
         trajectory: Frames with the energies that they were sampled under, as from `simulate`.
         temperature: K, that of the trajectory.
     """
-    require_positive(temperature=temperature)
     prepare_runtime()
     potential, frames = as_potential(potential), read(trajectory)
     stacked_positions(frames)

@@ -1,7 +1,6 @@
 """`State`: a system, its thermodynamic conditions, and how it is sampled."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from potfit.data import read
 from potfit.exceptions import PotfitError
-from potfit.thermo.checks import require_positive, require_whole
+from potfit.support.validation import Count, Finite, Positive, Whole, validate, validate_fields
 from potfit.thermo.observables.geometry import stacked_positions, volumes
 from potfit.thermo.observables.targets import Target
 
@@ -33,30 +32,26 @@ class State:
     """
 
     start: Any
-    temperature: float
-    pressure: float | None = None
+    temperature: Positive
+    pressure: Finite | None = None
     _: dataclasses.KW_ONLY
     targets: Sequence[Target] = ()
-    timestep: float = 2.0
-    friction: float = 2.0
+    timestep: Positive = 2.0
+    friction: Positive = 2.0
     chains: Any = None
-    frames: int = 400
-    interval: int = 50
-    equilibration: int = 2000
+    frames: Count = 400
+    interval: Count = 50
+    equilibration: Whole = 2000
 
     def __post_init__(self) -> None:
+        validate_fields(self)
         start = read(self.start)
         atoms = stacked_positions(start).shape[1]
         chains = int(np.clip(512 // atoms, 2, 32)) if self.chains is None else self.chains
-        require_positive(
-            temperature=self.temperature, timestep=self.timestep, friction=self.friction
-        )
-        require_whole(1, chains=chains, frames=self.frames, interval=self.interval)
-        require_whole(0, equilibration=self.equilibration)
+        chains = validate(Count, chains, "chains")
         if self.pressure is not None:
             volumes(start, "a pressure")
-            if not math.isfinite(self.pressure):
-                raise PotfitError(f"pressure must be a number in bar, not {self.pressure}.")
+
         elif (other := (np.abs(start.cells - start.cells[0]) > 1e-4)[:, start.pbc[0]]).any():
             raise PotfitError(
                 f"{start.place(int(other.any(axis=(1, 2)).argmax()))} has another cell than the "

@@ -10,12 +10,15 @@ from ase import units
 
 from potfit.data import Dataset
 from potfit.data.elements import NAME_FIELD
-from potfit.export.neighbor_table import table_graph
 from potfit.graph import Graph
 from potfit.graph.edges import dataset_species
-from potfit.models.beads.model import BeadModel, is_only_pairs, require_bead_frames
+from potfit.graph.graph import table_graph
+from potfit.inference.derivatives import pair_gradients
+from potfit.models.beads.model import require_bead_frames
 from potfit.models.beads.topology import mass_of
-from potfit.models.sum import Sum
+from potfit.models.pairwise import summed_pair_energies
+from potfit.models.protocol import require_edges_alone
+from potfit.models.sum import plain_terms
 from potfit.neighbors.skin import Neighbors, edge_vectors
 from potfit.potential import Potential
 
@@ -34,6 +37,7 @@ class System:
     def __init__(self, potential: Potential, frames: Dataset, temperature: float) -> None:
         topology, self._first = potential.topology, frames[0]
         require_bead_frames(topology, frames)
+        require_edges_alone(potential.model, "the sampling")
         numbers = self._first.numbers
         self.model, self.cutoff, self.dtype = potential.model, potential.cutoff, potential.dtype
         self.species = dataset_species(self._first, potential.elements)
@@ -42,10 +46,7 @@ class System:
         self.masses, self.pbc = np.asarray(masses, float), self._first.pbc[0]
         self.thermal = units.kB * temperature
         self.baseline = sum(potential.reference_energies[number] for number in numbers)
-        model = self.model
-        if isinstance(model, BeadModel) and not model.topology.bonds:
-            model = Sum(model.terms)
-        self.only_pairs = is_only_pairs(model)
+        self.only_pairs = potential.abilities.only_pairs
 
     def graph(self, neighbors: Neighbors, positions: jax.Array, cell: jax.Array) -> Graph:
         """That of one frame."""
@@ -59,7 +60,7 @@ class System:
         if not self.only_pairs:
             return self.model(params, self.graph(neighbors, positions, cell)).sum()
         indices, _, distances = self._pairs(neighbors, positions, cell)
-        return self._pair_energies(self.model, params, indices, distances).sum() / 2
+        return summed_pair_energies(*self._terms(params, indices), distances).sum() / 2
 
     def forces(
         self, params: Any, neighbors: Neighbors, positions: jax.Array, cell: jax.Array
@@ -72,24 +73,17 @@ class System:
             return 0 * energy - gradients
         # An atom's own row has all of its pair forces, which saves the scatter of a gradient.
         indices, axes, distances = self._pairs(neighbors, positions, cell)
-        gradients = jax.jvp(
-            lambda distances: self._pair_energies(self.model, params, indices, distances),
-            (distances,),
-            (1 / distances,),
-        )[1]
+        gradients = pair_gradients(*self._terms(params, indices), distances)[1] / distances
         return jnp.stack([(gradients * axis).sum(axis=1) for axis in axes], axis=1)
 
     def dataset(self, positions: np.ndarray, cells: np.ndarray) -> Dataset:
         """Unlabelled frames of these atoms, from (frames, atoms, 3) and (frames, 3, 3) in Å."""
-        frames = self._first[np.zeros(len(positions), int)]
+        frames = self._first[np.zeros(len(positions), int)].with_labels({})
         source = dataclasses.replace(frames.sources[0], name="simulation", notes=())
         return dataclasses.replace(
             frames,
             positions=positions.reshape(-1, 3),
             cells=np.where(self.pbc[:, None], cells, frames.cells),
-            energies=np.full_like(frames.energies, np.nan),
-            forces=np.full_like(frames.forces, np.nan),
-            stresses=np.full_like(frames.stresses, np.nan),
             frame_weights=np.ones(len(frames)),
             frame_fields={},
             atom_fields={
@@ -106,17 +100,10 @@ class System:
         squares = axes[0] ** 2 + axes[1] ** 2 + axes[2] ** 2
         return indices, axes, jnp.sqrt(jnp.where(indices < 0, 4 * self.cutoff**2, squares))
 
-    def _pair_energies(
-        self, model: Any, params: Any, indices: jax.Array, distances: jax.Array
-    ) -> jax.Array:
-        """(atoms, width) eV for whole pairs."""
-        if isinstance(model, Sum | BeadModel):
-            terms = zip(model.terms, params, strict=True)
-            first, *rest = (self._pair_energies(*term, indices, distances) for term in terms)
-            return sum(rest, first)
+    def _terms(self, params: Any, indices: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
+        """The pair terms with their parameters, and the species at both ends of each pair."""
         species = jnp.asarray(self.species)
         own, other = species[:, None], species[jnp.maximum(indices, 0)]
         if np.ptp(self.species) == 0:
             own = other = species[0]
-        energies = model.pair_energies(params, own, other, distances)
-        return jnp.where(distances >= model.cutoff, 0, energies)
+        return plain_terms(self.model, params), own, other

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import optax
 
 from potfit.exceptions import PotfitError
+from potfit.learn.stepping import choose
 from potfit.support.wording import suggest
-from potfit.train.settings.groups import Settings
+from potfit.train.settings.groups import REFERENCES, OptimizerSettings
 from potfit.train.settings.hooks import Hooks
 
-REFERENCES = "reference_energies"
 _STATE = "state"
 
 
@@ -25,7 +25,7 @@ class Constraints:
         is_state: Likewise, whether it lies under the key "state".
     """
 
-    def __init__(self, settings: Settings, hooks: Hooks, template: Any) -> None:
+    def __init__(self, settings: OptimizerSettings, hooks: Hooks, template: Any) -> None:
         self._project, self._update_state = hooks.project, hooks.update_state
         self._names = {
             "model": jax.tree.map_with_path(
@@ -58,11 +58,6 @@ class Constraints:
     def has_state(self) -> bool:
         return self._update_state is not None
 
-    def zero_fixed(self, tree: Any) -> Any:
-        """A gradient or an update, without its part for the fixed parameters."""
-        freeze = optax.transforms.freeze(self.fixed)
-        return freeze.update(tree, freeze.init(tree))[0]
-
     def project(self, params: Any) -> Any:
         """Allowed parameters near these. Fixed ones stay as they are."""
         moved = params
@@ -83,11 +78,6 @@ class Constraints:
 
     def _mask(self, patterns: Sequence[str]) -> Any:
         return jax.tree.map(lambda name: matches(name, patterns), self._names)
-
-
-def choose(mask: Any, where_true: Any, where_false: Any) -> Any:
-    """Leaf by leaf, for a mask of plain truth values."""
-    return jax.tree.map(lambda flag, a, b: a if flag else b, mask, where_true, where_false)
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

@@ -2,28 +2,25 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import jax
 import numpy as np
 
 from potfit.evaluation.errors import Errors
 from potfit.graph import Batch
-from potfit.runs.interrupts import Interrupts, leave
-from potfit.train.callbacks import Status
+from potfit.runs.history import score_of, term_columns
+from potfit.runs.interrupts import leave
 from potfit.train.finalize import closing_seconds
 from potfit.train.gradient.batches import Batches, Window
 from potfit.train.gradient.programs import Programs
 from potfit.train.gradient.stepping import Report
-from potfit.train.gradient.validation import Scorer, term_columns
-from potfit.train.objective import Objective
-from potfit.train.progress import Progress
+from potfit.train.gradient.validation import Scorer
+from potfit.train.progress import FitProgress
 from potfit.train.records import Records
 from potfit.train.schedule import ENDLESS, Pacer, rate_share
-from potfit.train.selection import score_of
 from potfit.train.settings.terms import term_weights
-from potfit.train.setup.plan import Plan
-from potfit.train.state import TrainState, on_host
+from potfit.train.state import Status, on_host
 
 
 @dataclasses.dataclass
@@ -33,23 +30,20 @@ class Loop:
     Whatever decides a later step is in the state at each checkpoint and at each yield.
     """
 
-    plan: Plan
-    objective: Objective
+    records: Records
     programs: Programs
     scorer: Scorer
-    feed: Batches
-    state: TrainState
-    records: Records
-    progress: Progress
-    interrupts: Interrupts
-    clock: Callable[[], float]
+    batches: Batches
+    progress: FitProgress
 
     def __post_init__(self) -> None:
+        records = self.records
+        self.plan, self.objective, self.state = records.plan, records.objective, records.state
         settings = self.settings = self.plan.settings
         self.status = Status(self.state, self.objective.potential)
-        self._pacer = None
+        self._pacer, self._labels = None, self.plan.hooks.labels
         if settings.time and not settings.steps:
-            budget = settings.time - closing_seconds(self.plan, self.records.has_folder)
+            budget = settings.time - closing_seconds(self.plan, bool(records.journal.folder))
             # Scoring a batch takes about a third as long as training on it.
             self._pacer = Pacer(budget, closing_steps=self.scorer.batch_count // 3)
         self._epochs = float(self.state.epoch)
@@ -60,14 +54,14 @@ class Loop:
         self._call("on_run_start")
         if not state.history:
             self._validate()
-            self.records.checkpoint()
+            self.records.journal.checkpoint()
             yield self.status
             self._agree()
         while not state.ending:
-            yield from self._train(self.feed.window(state.epoch, state.window))
+            yield from self._train(self.batches.window(state.epoch, state.window))
         if state.history[-1]["step"] < state.step:
             self._validate()
-            self.progress.advance(state)
+            self.progress.advance(state, self._labels)
             yield self.status
         self._call("on_run_end")
 
@@ -88,7 +82,7 @@ class Loop:
         while upcoming is not None and not state.ending:
             shape, pieces = upcoming
             self._epochs = (
-                state.epoch + (state.window + state.position / length) / self.feed.windows
+                state.epoch + (state.window + state.position / length) / self.batches.windows
             )
             if state.window == state.position == 0:
                 self._call("on_epoch_start")
@@ -110,7 +104,7 @@ class Loop:
                 self._validate()
             if state.epoch > epoch:
                 self._call("on_epoch_end")
-            self.progress.advance(state)
+            self.progress.advance(state, self._labels)
             if validates:
                 yield self.status
             self._agree()
@@ -120,8 +114,8 @@ class Loop:
         state, settings = self.state, self.settings
         if settings.steps or not settings.epochs or state.position >= length:
             return
-        done = state.epoch * self.feed.windows + state.window
-        later = settings.epochs * self.feed.windows - done - 1
+        done = state.epoch * self.batches.windows + state.window
+        later = settings.epochs * self.batches.windows - done - 1
         end, planned = state.step + length - state.position, state.pace.steps
         steps = end + round(later * end / (done + 1))
         # Within a window only an extended run plans, or a resume would differ from an unbroken run.
@@ -134,10 +128,10 @@ class Loop:
         state, settings = self.state, self.settings
         state.position = (state.position + 1) % max(length, 1)
         if not state.position:
-            state.window = (state.window + 1) % self.feed.windows
+            state.window = (state.window + 1) % self.batches.windows
             state.epoch += not state.window
         within = state.window + state.position / max(length, 1)
-        self._epochs = state.epoch + within / self.feed.windows
+        self._epochs = state.epoch + within / self.batches.windows
         if state.skipped_in_a_row >= settings.max_skipped_steps:
             state.ending = "divergence"
         elif state.step >= state.pace.steps or (
@@ -205,8 +199,7 @@ class Loop:
             is_best &= state.ending != "divergence"
         if is_best or state.best is None:
             state.best, state.best_step = average, state.step
-        state.seconds = row["seconds"] = self.clock()
-        state.history.append(row)
+        state.seconds = row["seconds"] = self.progress.seconds()
         self.records.log(row)
         self._call("on_validation")
 
@@ -229,18 +222,21 @@ class Loop:
     def _agree(self) -> None:
         """Act on signals, on requests to stop and on the clock, in every process alike."""
         state = self.state
-        own = [self.interrupts.received, self.status._stop_requested, self.clock()]
+        own = [
+            self.records.journal.interrupts.received,
+            self.status._stop_requested,
+            self.progress.seconds(),
+        ]
         signal, stop, state.seconds = self.plan.layout.processes.gather_numbers(own).max(0).tolist()
         if stop:
             state.ending = state.ending or "callback"
         if self._pacer is not None and not state.ending:
             state.pace = self._pacer.adjust(state.pace, state.step, state.seconds)
         if signal:
-            self.records.checkpoint()
-            self.progress.interrupted(state)
+            self.records.journal.interrupted(state.step)
             leave(int(signal))
         if not state.ending:
-            self.records.keep_up()
+            self.records.journal.keep_up(state.history)
 
     def _call(self, event: str) -> None:
         for callback in self.plan.hooks.callbacks:

@@ -1,21 +1,18 @@
 """Keeping each step within a limit of memory."""
 
-import contextlib
 import math
-import os
-from pathlib import Path
 
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.graph.packing import Group
 from potfit.graph.shapes import frame_work
 from potfit.graph.table import Shape
+from potfit.support.machine import host_memory
+from potfit.support.profile import device_profile
 from potfit.support.quantities import size
 from potfit.train.gradient.programs import Programs
 from potfit.train.setup.layout import Layout, piece_shape
 from potfit.train.setup.plan import Plan
-
-_USABLE_SHARE = 0.7
 
 
 class Memory:
@@ -91,34 +88,4 @@ def _usable_memory(layout: Layout) -> float:
     """Bytes: most of a GPU's memory, or of the machine's or the job's."""
     statistics = layout.devices[layout.own_packs][0].memory_stats() or {}
     on_host = host_memory() if layout.devices[0].platform == "cpu" else math.inf
-    return min(_USABLE_SHARE * statistics.get("bytes_limit", math.inf), on_host)
-
-
-def host_memory() -> float:
-    """Bytes: most of the machine's memory, or of the job's."""
-    limits = [math.inf, *job_limits()]
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with contextlib.suppress(ImportError):
-        import resource
-
-        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
-            limits.append(cap)
-    return _USABLE_SHARE * min(limits)
-
-
-def job_limits(root: Path = Path("/")) -> list[int]:
-    """Bytes: the limits of this process's control group and of those above it, in v1 or v2."""
-    limits = []
-    with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers and "memory" not in controllers.split(","):
-                continue
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            for part in (Path(group), *Path(group).parents):
-                # A group without a limit says "max", or is not mounted in a container.
-                with contextlib.suppress(OSError, ValueError):
-                    path = root / f"sys/fs/cgroup/{controllers}/{part}/{name}"
-                    limits.append(int(path.read_text()))
-    return limits
+    return min(device_profile().memory_share * statistics.get("bytes_limit", math.inf), on_host)

@@ -11,11 +11,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from potfit.graph import Batch
 from potfit.graph.table import Shape
 from potfit.inference.derivatives import Prediction
-from potfit.runtime import core_count, quick_compiler_options, release_freed_memory
-from potfit.train.gradient.stepping import Stepping
+from potfit.learn.stepping import Weights
+from potfit.runtime import quick_compiler_options, release_freed_memory
+from potfit.support.machine import core_count
+from potfit.train.gradient.stepping import Steps
 from potfit.train.objective import Objective
 from potfit.train.setup.plan import Plan
-from potfit.train.state import Weights
 
 Key = tuple[str, Shape | None]
 
@@ -24,7 +25,7 @@ _MOST_COMPILATIONS = 4
 
 
 class Programs:
-    """One program for each method of `Stepping` and each shape. Batches hold this process's packs.
+    """One program for each method of `Steps` and each shape. Batches hold this process's packs.
 
     Attributes:
         template: The shapes and types of the weights.
@@ -39,9 +40,9 @@ class Programs:
         mesh = Mesh(np.array(plan.layout.devices), ("packs",))
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._split = NamedSharding(mesh, PartitionSpec("packs"))
-        self._stepping = Stepping(plan, objective, mesh)
+        self._steps = Steps(plan, objective, mesh)
         self._start_arguments = (np.int32(plan.settings.seed), plan.start_params)
-        self._start = jax.jit(self._stepping.start, out_shardings=self._everywhere).trace(
+        self._start = jax.jit(self._steps.start, out_shardings=self._everywhere).trace(
             *self._start_arguments
         )
         self.template: Weights = self._start.out_info
@@ -60,7 +61,7 @@ class Programs:
         keys: list[Key] = [("step", shape)]
         if self.accumulates:
             keys = [("accumulate", shape), ("count", shape), ("no_gradient", None), ("apply", None)]
-        return [*keys, ("advance_state", shape)] if self._stepping.constraints.has_state else keys
+        return [*keys, ("advance_state", shape)] if self._steps.constraints.has_state else keys
 
     def compile(self, keys: Iterable[Key]) -> None:
         """Side by side and ahead of time, so that no step stalls."""
@@ -88,7 +89,7 @@ class Programs:
     def step(
         self, weights: Weights, shape: Shape, pieces: Sequence[Batch], controls: np.ndarray
     ) -> tuple[Weights, jax.Array]:
-        """Start one step, as `Stepping.step`. The weights that are passed in become invalid."""
+        """Start one step, as `Steps.step`. The weights that are passed in become invalid."""
         programs, batches = self._compiled, [self._spread(piece) for piece in pieces]
         if not self.accumulates:
             (batch,) = batches
@@ -104,12 +105,12 @@ class Programs:
 
     def advance_state(self, weights: Weights, shape: Shape, pieces: Sequence[Batch]) -> Weights:
         """Nothing happens unless the fit has an `update_state`."""
-        for piece in pieces if self._stepping.constraints.has_state else ():
+        for piece in pieces if self._steps.constraints.has_state else ():
             weights = self._compiled["advance_state", shape](weights, self._spread(piece))
         return weights
 
     def score(self, params: Any, shape: Shape, batch: Batch) -> tuple[Prediction, jax.Array]:
-        """As `Stepping.score`, for a batch that holds the packs of all processes."""
+        """As `Steps.score`, for a batch that holds the packs of all processes."""
         if not self._alone:
             batch = jax.tree.map(lambda array: array[self._plan.layout.own_packs], batch)
         return self._compiled["score", shape](params, self._spread(batch))
@@ -133,8 +134,8 @@ class Programs:
         batch = shape and plan.train.batch(shape, [[] for _ in plan.layout.devices])
         batch = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), batch)
         controls = np.zeros(2 + self._terms, plan.settings.dtype)
-        gradient = jax.eval_shape(self._stepping.no_gradient, params) if self.accumulates else None
-        counts = gradient and np.zeros((*gradient.table.shape[:-2], self._terms), controls.dtype)
+        gradient = jax.eval_shape(self._steps.no_gradient, params) if self.accumulates else None
+        counts = gradient and np.zeros((*gradient.terms.shape[:-2], self._terms), controls.dtype)
         arguments: tuple[Any, ...] = {
             "step": (weights, batch, controls),
             "count": (params, batch),
@@ -145,7 +146,7 @@ class Programs:
             "score": (params, batch),
         }[name]
         return jax.jit(
-            getattr(self._stepping, name),
+            getattr(self._steps, name),
             in_shardings=[self._split if a is batch else self._everywhere for a in arguments],
             out_shardings=None if name == "score" and self._alone else self._everywhere,
             donate_argnums=() if arguments[0] is params else 0,

@@ -15,7 +15,6 @@ from potfit.graph.shapes import shape_work
 from potfit.graph.table import Shape
 from potfit.train.gradient.batches import Window
 from potfit.train.gradient.memory import Memory
-from potfit.train.settings.terms import has_weighted_label, weigh_groups
 from potfit.train.setup.extent import extent_of
 from potfit.train.setup.layout import cut_into_pieces
 from potfit.train.setup.plan import Plan
@@ -31,8 +30,8 @@ class StreamBatches:
     def __init__(self, plan: Plan, memory: Memory) -> None:
         assert plan.stream is not None
         self._plan, self._memory, self._processes = plan, memory, plan.layout.processes
-        self._view, self._trained = plan.stream.view, plan.stream.trained
-        atoms, limit = np.cumsum(self._view.atom_counts), plan.settings.stream_atoms
+
+        atoms, limit = np.cumsum(plan.stream.view.atom_counts), plan.settings.stream_atoms
         block_of_frame = (atoms - 1) // max(limit // _BLOCKS_PER_WINDOW, 1)
         self._bounds = np.append(np.flatnonzero(np.diff(block_of_frame, prepend=-1)), len(atoms))
         self.windows = min(
@@ -69,12 +68,9 @@ class StreamBatches:
             order[index :: self.windows][self._processes.index :: self._processes.size]
         )
         ranges = [np.arange(self._bounds[block], self._bounds[block + 1]) for block in blocks]
-        frames = np.concatenate([np.zeros(0, int), *ranges])
-        data = weigh_groups(self._view.read(frames[self._trained[frames]]), plan.settings)
-        data = data[has_weighted_label(data, plan.terms)]
-        if not len(data):
+        if (loader := plan.streamed(np.concatenate([np.zeros(0, int), *ranges]))) is None:
             return None, np.zeros(0, int)
-        loader, most = plan.loader_for(data), plan.settings.most_repeats or 1
+        most = plan.settings.most_repeats or 1
         return loader, repeats_of(loader, extent_of(loader).coordination, most)
 
     def _group(self, loader: Loader | None) -> tuple[dict[Shape, Shape], dict[Shape, Group]]:

@@ -8,10 +8,14 @@ import jax
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.evaluation.errors import Errors, Tally, atoms_of, predictions
+from potfit.data.labels import ByLabel
+from potfit.evaluation.errors import Errors, Tally
 from potfit.exceptions import PotfitError
 from potfit.graph.table import Shape
+from potfit.inference.predictions import Predictions, gather_atoms
+from potfit.learn.validation import sweep
 from potfit.potential import Potential
+from potfit.runs.history import term_columns
 from potfit.train.gradient.programs import Programs
 from potfit.train.objective import Objective
 from potfit.train.settings.terms import term_weights
@@ -21,32 +25,19 @@ from potfit.train.state import on_host
 
 
 @dataclasses.dataclass(frozen=True)
-class Validation:
+class Validation(ByLabel):
     """What a user's metric is given. The predictions are laid out like the labels in `data`.
 
     Attributes:
         data: The validation set.
-        energies: (frames,) eV, with the reference energies.
-        forces: (atoms, 3) eV/Å.
-        stresses: (frames, 6) eV/Å³.
+        by_label: The predictions. `energies` (frames,) eV, with the reference energies, `forces`
+            (atoms, 3) eV/Å and `stresses` (frames, 6) eV/Å³ are attributes too.
         potential: The potential that gave them.
     """
 
     data: Dataset
-    energies: np.ndarray
-    forces: np.ndarray
-    stresses: np.ndarray
+    by_label: dict[str, np.ndarray]
     potential: Potential
-
-
-def term_columns(prefix: str, names: list[str], sums: Any, counts: Any) -> dict[str, float]:
-    """The mean and the count of each term. One that counted nothing has no mean."""
-    columns = {}
-    for name, total, count in zip(names, sums, counts, strict=True):
-        if count:
-            columns[f"{prefix}_{name}_loss"] = float(total / count)
-        columns[f"{prefix}_{name}_count"] = round(count)
-    return columns
 
 
 class Scorer:
@@ -80,7 +71,7 @@ class Scorer:
 
     def errors(self, params: Any, name: str) -> Errors:
         """The errors on "valid" or "test", for parameters on the devices."""
-        return self._run(params, name, lambda *_: None)[0]
+        return Tally().add(self._run(params, name)[0]).errors()
 
     def validate(self, params: Any) -> tuple[dict[str, float], Errors]:
         """The columns of the history that begin with "valid_", and the errors.
@@ -88,18 +79,8 @@ class Scorer:
         The loss has the weights that the terms end with and no penalty, so that one validation can
         be compared with another.
         """
-        loader, metrics = self._plan.sets["valid"].loader, self._plan.hooks.metrics
-        data = loader.data
-        kept = [np.empty_like(labels) for labels in (data.energies, data.forces, data.stresses)]
-
-        def keep(batch: Any, prediction: Any) -> None:
-            real = batch.frames >= 0
-            frames = batch.frames[real]
-            kept[0][frames] = prediction.energies[real] + loader.baselines[frames]
-            kept[1][atoms_of(data, frames)] = prediction.forces[batch.graph.atom_mask]
-            kept[2][frames] = prediction.stresses[real]
-
-        errors, (sums, counts) = self._run(params, "valid", keep if metrics else lambda *_: None)
+        found, (sums, counts) = self._run(params, "valid")
+        errors, metrics = Tally().add(found).errors(), self._plan.hooks.metrics
         weights, names = term_weights(self._objective.terms, None), self._objective.names
         row = {"valid_loss": float(weights @ (sums / np.maximum(counts, 1)))}
         compared = sum(name not in self._plan.hooks.penalties for name in names)
@@ -108,26 +89,25 @@ class Scorer:
             row |= {f"valid_{target}_mae": values.mae, f"valid_{target}_rmse": values.rmse}
         if metrics:
             potential = self._objective.potential(on_host(params))
-            validation = Validation(data, kept[0], kept[1], kept[2], potential)
+            validation = Validation(found.data, found.by_label, potential)
             own = {f"valid_{name}": _measure(name, metrics[name], validation) for name in metrics}
             for name in own.keys() & row.keys():
                 raise PotfitError(f"A metric would hide the column {name}. Give it another name.")
             row |= self._plan.layout.processes.gather(own)[0]
         return row, errors
 
-    def _run(
-        self, params: Any, name: str, keep: Callable[[Any, Any], None]
-    ) -> tuple[Errors, np.ndarray]:
+    def _run(self, params: Any, name: str) -> tuple[Predictions, np.ndarray]:
         loader, plan = self._plan.sets[name].loader, self._plans[name]
-        shapes = (shape for shape, _ in plan)
-        tally, table = Tally(), np.zeros((2, len(self._objective.names)))
-        for batch, (prediction, own) in predictions(
-            lambda batch: self._programs.score(params, next(shapes), batch), loader.batches(plan)
+        shapes, batches = (shape for shape, _ in plan), loader.batches(plan)
+        by_atom, table = dict[str, np.ndarray](), np.zeros((2, len(self._objective.names)))
+        for batch, scored in sweep(
+            lambda own: self._programs.score(params, next(shapes), own), batches
         ):
-            tally.add(loader, batch, prediction)
-            keep(batch, prediction)
+            prediction, own = jax.device_get(scored)
+            gather_atoms(by_atom, loader.data, batch, prediction.by_atom)
             table += own
-        return tally.errors(), table
+        by_atom = {label: values.astype(float) for label, values in by_atom.items()}
+        return Predictions.of(loader, by_atom, self._plan.hooks.labels), table
 
 
 def _measure(name: str, metric: Callable[[Validation], Any], validation: Validation) -> float:

@@ -207,7 +207,7 @@ class BasisGradients:
         self._by[entries] = by
 
     def __call__(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(sums, atoms) -> the basis functions (functions, atoms) and gradients (entries, atoms)."""
+        """From (sums, atoms), the functions (functions, atoms) and gradients (entries, atoms)."""
         padded = np.concatenate([sums, np.ones_like(sums[:1])])
         products = padded[self._products[0]]
         for column in self._products[1:]:

@@ -1,14 +1,16 @@
 """The equations of a data set, a few frames at a time."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from potfit.evaluation.predictors import BatchPredictor
+from potfit.data.labels import LABELS, loss_targets
 from potfit.graph.batch import Loader
+from potfit.inference.evaluator import Evaluator
 from potfit.models import Model, Sum
-from potfit.models.basis.linear import Linear
+from potfit.models.protocol import abilities_of
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
 from potfit.train.linear.design import design_for
@@ -42,30 +44,31 @@ class Anchors(NamedTuple):
     mixed: Loader | None = None
 
 
+def linear_terms(model: Model, params: Any = None) -> list[tuple[Any, Any]]:
+    """Those of its `plain_terms` that are `Linear`."""
+    return [(term, own) for term, own in plain_terms(model, params) if abilities_of(term).linear]
+
+
 class Equations:
     """The unknowns are the changes of each linear term's weights, and then of each element's
     reference energy. The other terms of the model stay as they are."""
 
     def __init__(self, model: Model, params: Any) -> None:
-        terms = plain_terms(model, params)
-        linear = [(term, own) for term, own in terms if isinstance(term, Linear)]
+        terms, linear = plain_terms(model, params), linear_terms(model, params)
         self._designs = [design_for(term) for term, _ in linear]
         self._start = np.concatenate([np.ravel(own["weights"]) for _, own in linear])
         self._others = None
-        if others := [(term, own) for term, own in terms if not isinstance(term, Linear)]:
+        if others := [(term, own) for term, own in terms if not abilities_of(term).linear]:
             models, own_params = zip(*others, strict=True)
-            self._others = BatchPredictor(Potential(Sum(models), list(own_params), {}, "float64"))
+            self._others = Evaluator(Potential(Sum(models), list(own_params), {}, "float64"))
 
     def __call__(self, loader: Loader) -> Iterator[tuple[int, dict[str, Rows]]]:
         """The number of frames, and their rows by the name of the target in the loss."""
         data, elements = loader.data, np.arange(len(loader.elements))
-        labels = [data.energies - loader.baselines, data.forces, data.stresses]
+        labels = loader.by_label
         if self._others is not None:
-            known = self._others(data)
-            theirs = (known.energies, known.forces, known.stresses)
-            labels = [label - part for label, part in zip(labels, theirs, strict=True)]
-        volumes = np.abs(np.linalg.det(data.cells))
-        energy_weights, atom_weights, stress_weights = loader.weights
+            known = self._others(data).by_label
+            labels = {own.name: labels[own.name] - known[own.name] for own in LABELS}
         firsts = np.flatnonzero(np.diff(data.offsets[:-1] // _ATOMS_AT_ONCE, prepend=-1)).tolist()
         for first, stop in zip(firsts, [*firsts[1:], len(data)], strict=True):
             frames, atoms = slice(first, stop), slice(data.offsets[first], data.offsets[stop])
@@ -75,21 +78,17 @@ class Equations:
             present = loader.species[atoms] == elements[:, None]
             starts = data.offsets[frames] - atoms.start
             energies[-len(elements) :] = np.add.reduceat(present, starts, axis=1, dtype=float)
-            stresses /= np.repeat(np.where(volumes[frames] > 0, volumes[frames], 1), 6)
-            sizes, weights = data.atom_counts[frames], energy_weights[frames]
-            yield (
-                len(sizes),
-                {
-                    "energy": self._rows(energies / sizes, labels[0][frames] / sizes, weights),
-                    "total_energy": self._rows(energies, labels[0][frames], weights),
-                    "forces": self._rows(
-                        forces, labels[1][atoms], np.repeat(atom_weights[atoms], 3)
-                    ),
-                    "stress": self._rows(
-                        stresses, labels[2][frames], np.repeat(stress_weights[frames], 6)
-                    ),
-                },
-            )
+            stresses /= np.repeat(loader.volumes[frames], 6)
+            matrices, rows = dict(zip(LABELS, (energies, forces, stresses), strict=True)), {}
+            for target, quantity in loss_targets(LABELS).items():
+                label, sizes = quantity.label, data.atom_counts[frames]
+                own = atoms if label.per_atom else frames
+                rows[target] = self._rows(
+                    matrices[label] / sizes if quantity.over_atoms else matrices[label],
+                    quantity.of(labels[label.name][own], sizes),
+                    np.repeat(loader.weights[label.name][own], math.prod(label.shape)),
+                )
+            yield stop - first, rows
 
     def _rows(self, matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Rows:
         known = np.isfinite(labels.ravel())

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -10,26 +11,33 @@ import jax
 import numpy as np
 from scipy import linalg
 
+from potfit.data import Dataset
+from potfit.data.labels import ENERGY, LABELS, loss_targets
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.models import Model, Sum
-from potfit.models.basis.linear import Linear, element_likeness
-from potfit.models.sum import plain_terms
+from potfit.models.basis.linear import element_likeness
+from potfit.runs.history import score_of, term_columns
 from potfit.runtime import precision
-from potfit.train.gradient.validation import term_columns
-from potfit.train.linear.rows import Anchors, Equations, Rows
-from potfit.train.linear.suitability import require_memory
-from potfit.train.selection import score_of
-from potfit.train.settings.groups import POOLED_LOSS, Settings
+from potfit.support.machine import host_memory
+from potfit.support.quantities import size
+from potfit.train.linear.rows import Anchors, Equations, Rows, linear_terms
+from potfit.train.settings.groups import POOLED_LOSS, BatchSettings, Settings
 from potfit.train.settings.schema import Term
 from potfit.train.settings.terms import term_weights
 
+_TARGETS = loss_targets(LABELS)
 # Shares of the weight of the labels. Dilute frames need only be right to some 0.1 eV for each atom.
 _DILUTE_WEIGHT, _MIXED_WEIGHT = 5e-6, 0.02
 # Weaker regularisation fits alloys at rest so closely that it wrecks them once they are hot.
 _CAUTIOUS_STRENGTH = 1e-9
 # Relative to the best determined direction. Below these, rounding in the equations would count.
 STRENGTHS = tuple(float(f"{10 ** (-step / 2):.0e}") for step in range(8, 30))
+
+
+# The solution holds this many float64 matrices of unknowns × unknowns at its peak, and the sum of
+# the equations two such matrices and this many of unknowns × the labels of a frame.
+_SQUARES_HELD, _ROWS_HELD = 7, 5
 
 
 class NormalEquations:
@@ -136,7 +144,7 @@ def solve(
     with precision("float64"):
         start = model.init(jax.random.key(settings.seed)) if start is None else start
     params = jax.tree.map(lambda leaf: np.array(leaf, np.float64), start)
-    linear = [(term, own) for term, own in plain_terms(model, params) if isinstance(term, Linear)]
+    linear = linear_terms(model, params)
     likeness, root = element_likeness(model.elements), np.linalg.cholesky
     if settings.priors:
         # Beads are nothing like the elements that stand in for them.
@@ -187,7 +195,9 @@ def _anchor(
     anchors = data.anchors or Anchors()
     if anchors.dilute is not None:
         factor = (
-            _DILUTE_WEIGHT * sum(term_weights(terms, None)) * data.sample.weights.energies.mean()
+            _DILUTE_WEIGHT
+            * sum(term_weights(terms, None))
+            * data.sample.weights[ENERGY.name].mean()
         )
         for _, rows in equations(anchors.dilute):
             matrix, misses, weights = rows["energy"]
@@ -208,11 +218,10 @@ def _weighted(rows: Mapping[str, Rows], factors: Mapping[str, float]) -> Rows:
 
 def _label_factors(terms: Mapping[str, Term], loader: Loader) -> dict[str, float]:
     """By target, the weight of one squared error."""
-    data = loader.data
-    labels = {"forces": data.forces, "stress": data.stresses}
+
     factors: dict[str, float] = collections.defaultdict(float)
     for term, weight in zip(terms.values(), term_weights(terms, None), strict=True):
-        count = np.isfinite(labels.get(str(term.target), data.energies)).sum()
+        count = np.isfinite(loader.by_label[_TARGETS[str(term.target)].label.name]).sum()
         factors[str(term.target)] += weight / max(count, 1)
     return factors
 
@@ -235,7 +244,7 @@ def _validate(
         row[POOLED_LOSS] = _pooled(sums, counts)
         row |= term_columns("valid", list(terms), sums, counts)
         for target, own in totals.items():
-            name = {"energy": "energy_per_atom", "total_energy": "energy"}.get(target, target)
+            name = _TARGETS[target].name
             count, total, squares, _ = own[:, index].tolist()
             if count:
                 row[f"valid_{name}_mae"] = total / count
@@ -251,3 +260,27 @@ def _pooled(sums: np.ndarray, counts: np.ndarray) -> float:
     """
     means = np.maximum(sums / np.maximum(counts, 1), np.finfo(float).tiny)
     return float(np.exp(np.average(np.log(means), weights=np.sqrt(counts))))
+
+
+def require_memory(model: Model, sets: list[Dataset], settings: BatchSettings) -> None:
+    """Raise if least squares on these sets would need more memory than it may take."""
+    functions = sum(term.polynomials.size for term, _ in linear_terms(model))
+    unknowns = len(model.elements) * (functions + 1)
+    limit = settings.memory_limit or host_memory()
+    remedy = "raise memory_limit" if settings.memory_limit else "use a machine with more memory"
+    if (need := 8 * _SQUARES_HELD * unknowns**2) > limit:
+        most = math.isqrt(int(limit / (8 * _SQUARES_HELD)))
+        raise PotfitError(
+            f"Least squares with {unknowns:,} unknowns needs {size(need)}, and the limit of "
+            f"{size(limit)} allows {most:,}. Lower knots (pair) or basis_size (ace), {remedy}, "
+            "or set optimizer to soap to train the model step by step."
+        )
+    for data in sets:
+        frame = int(data.atom_counts.argmax())
+        atoms = int(data.atom_counts[frame])
+        if (need := 8 * unknowns * (2 * unknowns + _ROWS_HELD * (3 * atoms + 8))) > limit:
+            raise PotfitError(
+                f"{data.place(frame)}, with {atoms:,} atoms, needs {size(need)} in least squares, "
+                f"and the limit is {size(limit)}. Leave the frame out with skip_frames, lower "
+                f"knots (pair) or basis_size (ace), or {remedy}."
+            )

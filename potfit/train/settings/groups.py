@@ -1,29 +1,24 @@
-"""The settings of a fit. Their descriptions are the comments of the template."""
+"""The settings of a fit, in groups. A function that needs only one group takes only that.
+
+The descriptions are the comments of the template.
+"""
 
 import json
 import os
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from potfit.data.options import ReadOptions
-from potfit.exceptions import PotfitError
 from potfit.support import limits
 from potfit.support.quantities import parse_duration, parse_size
+from potfit.support.validation import Count, Positive, Section, Share, Weight, parsed_by
 from potfit.support.wording import as_listed
 from potfit.train.settings.model_names import checked_name
-from potfit.train.settings.schema import (
-    Count,
-    NameOrCurve,
-    Plateau,
-    Positive,
-    Section,
-    Share,
-    Term,
-    Weight,
-)
+from potfit.train.settings.schema import NameOrCurve, Plateau, Term
 
 # The optimizer of linear models.
 LEAST_SQUARES = "least_squares"
@@ -31,6 +26,8 @@ LEAST_SQUARES = "least_squares"
 POOLED_LOSS = "valid_pooled_loss"
 # Each of these says how long to train. One given later replaces all that were given before.
 LENGTH_SETTINGS = ("epochs", "time", "steps", "pace")
+# The name under which the reference energies are frozen.
+REFERENCES = "reference_energies"
 # Marks a setting whose value is a Python object.
 CUSTOM = "custom "
 
@@ -39,23 +36,54 @@ def _setting(default: Any, description: str, example: str | None = None) -> Any:
     return Field(default, description=description, examples=[example] if example else None)
 
 
-class Settings(Section):
-    """Everything that decides a fit. None means that it is chosen from the data, or is off."""
-
-    other_names: ClassVar[dict[str, str]] = {
-        "batch_size": "batch_atoms",
-        "r_max": "cutoff",
-        "rcut": "cutoff",
-        "lr": "learning_rate",
-        "max_num_epochs": "epochs",
-        "l_max": "max_degree",
-        "max_ell": "max_degree",
-        "num_interactions": "layers",
-        "e0s": "reference_energies",
-        "ema_decay": "average_decay",
+def spell_out_terms(loss: Any) -> Any:
+    """A term that is a bare weight becomes a mapping."""
+    if not isinstance(loss, dict):
+        return loss
+    return {
+        name: term if isinstance(term, dict | Term) and "points" not in term else {"weight": term}
+        for name, term in loss.items()
     }
 
-    model: str | None = _setting(
+
+def _model_name(name: str) -> str:
+    return name if name.startswith(CUSTOM) else checked_name(name)
+
+
+def _column(name: str) -> str:
+    return as_listed(name, ("loss", "valid_loss", POOLED_LOSS))
+
+
+def _size(value: Any) -> Any:
+    if isinstance(value, int | float) and value < 1000:
+        raise ValueError("a bare number counts bytes; write a size such as 500MB or 2GB")
+    return parse_size(value) if isinstance(value, str) else value
+
+
+def _exponent(value: Any) -> Any:
+    """YAML takes 1e-8 for text."""
+    return float(value) if re.fullmatch(r"[\d.]+e[-+]?\d+", str(value), re.I) else value
+
+
+def _ordered(pair: Any) -> Any:
+    if None not in pair and pair[0] > pair[1]:
+        raise ValueError("give the lowest value first, and null for no bound")
+    return pair
+
+
+def _converting(kind: type, convert: Callable[[Any], Any]) -> BeforeValidator:
+    return BeforeValidator(lambda value: convert(value) if isinstance(value, kind) else value)
+
+
+Names = Annotated[list[str], _converting(str, lambda name: [name])]
+_Duration = Annotated[Positive, _converting(str, parse_duration)]
+_Path = Annotated[str, _converting(os.PathLike, os.fspath)]
+
+
+class ModelSettings(Section):
+    """The model."""
+
+    model: Annotated[str, AfterValidator(_model_name)] | None = _setting(
         None, "equivariant, local, ace, eam, pair, or a sum such as eam+local", "equivariant"
     )
     preset: Literal["accurate"] | None = _setting(
@@ -87,16 +115,22 @@ class Settings(Section):
     ensemble: Annotated[int, Field(gt=0, le=limits.MOST_MEMBERS)] | None = _setting(
         None, "members, each with its own seed", "4"
     )
-    start_from: str | None = _setting(None, "a potential to fine-tune", "old/potential.h5")
-    priors: str | None = _setting(None, "a potential of beads, kept fixed under it", "priors.h5")
+    start_from: _Path | None = _setting(None, "a potential to fine-tune", "old/potential.h5")
+    priors: _Path | None = _setting(None, "a potential of beads, kept fixed under it", "priors.h5")
     reference_energies: dict[str | int, float] | None = _setting(
         None, "eV by element; others come from isolated atoms or least squares", "{H: -13.6}"
     )
 
-    read: dict[str, Any] = _setting({}, "reading options for all files", "{energy_unit: eV}")
+
+class DataSettings(Section):
+    """The data."""
+
+    read: Annotated[dict[str, Any], parsed_by(ReadOptions().updated), parsed_by(json.dumps)] = (
+        _setting({}, "reading options for all files", "{energy_unit: eV}")
+    )
     ignore_faults: bool = _setting(False, "go on although the labels are certainly wrong")
     group_field: str = _setting("config_type", "the field that names a frame's group")
-    group_weights: dict[str, Weight] = _setting(
+    group_weights: dict[Annotated[str, BeforeValidator(str)], Weight] = _setting(
         {}, "factors for the frames of some groups", "{surface: 2.0}"
     )
     most_repeats: Annotated[int, Field(gt=0, le=1000)] | None = _setting(
@@ -108,10 +142,14 @@ class Settings(Section):
     stream: bool | None = _setting(None, "stream HDF5 stores; by default the large ones", "true")
     stream_atoms: Count = _setting(100_000, "atoms of a stream that are shuffled together")
 
+
+class LengthSettings(Section):
+    """The length, and the seed."""
+
     epochs: Annotated[int, Field(gt=0, le=limits.MOST_EPOCHS)] | None = _setting(
         None, "passes over the training frames", "100"
     )
-    time: Positive | None = _setting(None, "budget for the whole fit, in place of epochs", "5m")
+    time: _Duration | None = _setting(None, "budget for the whole fit, in place of epochs", "5m")
     steps: Count | None = _setting(
         None, "optimizer steps, in place of epochs; overrides time", "10000"
     )
@@ -123,19 +161,23 @@ class Settings(Section):
         0, "seed of the weights, the split and the order"
     )
 
-    loss: dict[str, Term] = _setting(
+
+class OptimizerSettings(Section):
+    """The loss and the optimizer."""
+
+    loss: Annotated[dict[str, Term], BeforeValidator(spell_out_terms)] = _setting(
         {},
         "terms by name: a weight, or target, kind (mse, mae, huber, length), weight and delta",
         "{energy: 3, forces: {kind: length, weight: 1}, stress: 5}",
     )
-    optimizer: str = _setting(
-        "soap", "soap, any optax optimizer, or for linear models least_squares"
+    optimizer: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, to_lower=True)] = (
+        _setting("soap", "soap, any optax optimizer, or for linear models least_squares")
     )
     regularisation: Positive | None = _setting(
         None, "its strength in least squares; by default the one that validates best", "1.0e-10"
     )
-    optimizer_options: dict[str, pydantic.JsonValue] = _setting(
-        {}, "its arguments; for adam, say", "{b1: 0.9}"
+    optimizer_options: dict[str, Annotated[pydantic.JsonValue, AfterValidator(_exponent)]] = (
+        _setting({}, "its arguments; for adam, say", "{b1: 0.9}")
     )
     learning_rate: Positive | None = _setting(None, "the highest learning rate", "0.03")
     schedule: NameOrCurve | None = _setting(
@@ -153,21 +195,31 @@ class Settings(Section):
     clip_norm: Positive | None = _setting(None, "largest norm of the gradient", "10.0")
     clip_value: Positive | None = _setting(None, "largest entry of the gradient", "1.0")
     average_decay: Share = _setting(0.997, "decay per step of the average of the weights; 0 is off")
-    frozen: list[str] = _setting([], "parameters that stay as they are", "[radial, layer_0]")
-    bounds: dict[str, tuple[float | None, float | None]] = _setting(
-        {}, "lowest and highest value of some parameters", "{readout: [-5, 5]}"
+    frozen: Names = _setting([], "parameters that stay as they are", "[radial, layer_0]")
+    bounds: dict[str, Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]] = (
+        _setting({}, "lowest and highest value of some parameters", "{readout: [-5, 5]}")
     )
     max_skipped_steps: Count = _setting(5, "non-finite steps in a row that stop the run")
+
+
+class ValidationSettings(Section):
+    """Validation."""
 
     validation_fraction: Share | None = _setting(
         None, "share of the frames held out if no validation set is given; 0 for none", "0.05"
     )
     validation_interval: Positive | None = _setting(None, "epochs between validations", "0.5")
     validation_steps: Count | None = _setting(None, "steps between validations, instead", "500")
-    select_by: str = _setting("valid_loss", "the column of history.csv that picks the weights")
+    select_by: Annotated[str, AfterValidator(_column)] = _setting(
+        "valid_loss", "the column of history.csv that picks the weights"
+    )
     select_direction: Literal["min", "max"] = _setting("min", "whether its min or max is best")
     patience: Count | None = _setting(None, "validations without a gain that stop the run", "20")
     min_gain: Weight = _setting(0.0, "the least change of the score that counts as a gain")
+
+
+class BatchSettings(Section):
+    """Batches and devices."""
 
     batch_atoms: Annotated[int, Field(gt=0, le=limits.MOST_ATOMS)] | None = _setting(
         None, "atoms in a step; large frames make it more", "60"
@@ -181,95 +233,53 @@ class Settings(Section):
     micro_batches: Annotated[int, Field(gt=0, le=limits.MOST_PACKS)] = _setting(
         1, "pieces that a step's gradient is added up from"
     )
-    memory_limit: pydantic.PositiveInt | None = _setting(
+    memory_limit: Annotated[pydantic.PositiveInt, BeforeValidator(_size)] | None = _setting(
         None, "for a step, on each GPU or on the CPU in all; more pieces keep to it", "2GB"
     )
     devices: Count | None = _setting(None, "devices of each process; all by default", "1")
 
-    checkpoint_interval: Positive = _setting(60.0, "time between checkpoints", "60s")
+
+class OutputSettings(Section):
+    """The output."""
+
+    checkpoint_interval: _Duration = _setting(60.0, "time between checkpoints", "60s")
     checkpoints_kept: Count = _setting(2, "latest checkpoints that are kept")
     report: bool = _setting(True, "write report.html")
     tensorboard: bool = _setting(False, "also write the history for TensorBoard")
 
-    @pydantic.field_validator("time", "checkpoint_interval", mode="before")
-    @classmethod
-    def _read_duration(cls, value: Any) -> Any:
-        return parse_duration(value) if isinstance(value, str) else value
 
-    @pydantic.field_validator("memory_limit", mode="before")
-    @classmethod
-    def _read_size(cls, value: Any) -> Any:
-        if isinstance(value, int | float) and value < 1000:
-            raise ValueError("a bare number counts bytes; write a size such as 500MB or 2GB")
-        return parse_size(value) if isinstance(value, str) else value
-
-    @pydantic.field_validator("start_from", "priors", mode="before")
-    @classmethod
-    def _read_path(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-    @pydantic.field_validator("frozen", mode="before")
-    @classmethod
-    def _read_names(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
-
-    @pydantic.field_validator("group_weights", mode="before")
-    @classmethod
-    def _name_groups(cls, value: Any) -> Any:
-        return {str(name): value[name] for name in value} if isinstance(value, dict) else value
-
-    @pydantic.field_validator("loss", mode="before")
-    @classmethod
-    def _read_terms(cls, value: Any) -> Any:
-        return spell_out_terms(value)
-
-    @pydantic.field_validator("model")
-    @classmethod
-    def _know_model(cls, name: str | None) -> str | None:
-        return name if name is None or name.startswith(CUSTOM) else checked_name(name)
-
-    @pydantic.field_validator("optimizer")
-    @classmethod
-    def _spell_optimizer(cls, name: str) -> str:
-        return name.strip().lower()
-
-    @pydantic.field_validator("select_by")
-    @classmethod
-    def _spell_column(cls, name: str) -> str:
-        return as_listed(name, ("loss", "valid_loss", POOLED_LOSS))
-
-    @pydantic.field_validator("read")
-    @classmethod
-    def _know_read_options(cls, options: dict[str, Any]) -> dict[str, Any]:
-        try:
-            ReadOptions().updated(options)
-            json.dumps(options)
-        except (PotfitError, TypeError) as error:
-            raise ValueError(str(error)) from None
-        return options
-
-    @pydantic.field_validator("optimizer_options")
-    @classmethod
-    def _read_exponents(cls, options: dict[str, Any]) -> dict[str, Any]:
-        # YAML takes 1e-8 for text.
-        return {
-            name: float(value) if re.fullmatch(r"[\d.]+e[-+]?\d+", str(value), re.I) else value
-            for name, value in options.items()
-        }
-
-    @pydantic.field_validator("bounds")
-    @classmethod
-    def _order_bounds(cls, bounds: dict[str, Any]) -> dict[str, Any]:
-        if any(None not in pair and pair[0] > pair[1] for pair in bounds.values()):
-            raise ValueError("give the lowest value first, and null for no bound")
-        return bounds
+GROUPS = (
+    ModelSettings,
+    DataSettings,
+    LengthSettings,
+    OptimizerSettings,
+    ValidationSettings,
+    BatchSettings,
+    OutputSettings,
+)
 
 
-def spell_out_terms(loss: Any) -> Any:
-    """A term that is a bare weight becomes a mapping."""
-    if not isinstance(loss, dict):
-        return loss
-    return {
-        name: term if isinstance(term, dict | Term) and "points" not in term else {"weight": term}
-        for name, term in loss.items()
+# pydantic lists the fields of the last base first.
+class Settings(
+    OutputSettings,
+    BatchSettings,
+    ValidationSettings,
+    OptimizerSettings,
+    LengthSettings,
+    DataSettings,
+    ModelSettings,
+):
+    """All groups under their flat names. None means that it is chosen from the data, or is off."""
+
+    other_names: ClassVar[dict[str, str]] = {
+        "batch_size": "batch_atoms",
+        "r_max": "cutoff",
+        "rcut": "cutoff",
+        "lr": "learning_rate",
+        "max_num_epochs": "epochs",
+        "l_max": "max_degree",
+        "max_ell": "max_degree",
+        "num_interactions": "layers",
+        "e0s": "reference_energies",
+        "ema_decay": "average_decay",
     }

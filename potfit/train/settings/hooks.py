@@ -3,22 +3,54 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import optax
+import pydantic
 
+from potfit.data.labels import LABELS, Label, field_names
 from potfit.exceptions import PotfitError
 from potfit.models import Model
-from potfit.models.beads.model import topology_of
 from potfit.models.beads.topology import Topology
-from potfit.models.protocol import check_model
+from potfit.models.protocol import abilities_of, check_model
 from potfit.potential import Potential
-from potfit.train.callbacks import Callback
+from potfit.support.validation import validate_fields
 from potfit.train.settings.groups import CUSTOM
 
-Functions = Mapping[str, Callable[..., Any]]
+if TYPE_CHECKING:
+    from potfit.train.state import Status
+
+_Named = Annotated[
+    Mapping[str, Callable[..., Any]], 'map names to functions, as in {"mine": function}'
+]
+_Function = Annotated[Callable[..., Any], "give a function"]
 
 _NAMED = ("terms", "targets", "penalties", "metrics")
+
+
+class Callback:
+    """Override any of these. With several processes, each process calls its own."""
+
+    def on_run_start(self, status: "Status") -> None:
+        """Before anything else, also when a run is resumed."""
+
+    def on_epoch_start(self, status: "Status") -> None:
+        """Before the first step of an epoch."""
+
+    def on_step_start(self, status: "Status") -> None:
+        """Before each step."""
+
+    def on_step_end(self, status: "Status") -> None:
+        """After each step, also one that was skipped."""
+
+    def on_validation(self, status: "Status") -> None:
+        """After a row was added to the history."""
+
+    def on_epoch_end(self, status: "Status") -> None:
+        """After the last step of an epoch and its validation."""
+
+    def on_run_end(self, status: "Status") -> None:
+        """After the last validation of a run that was not interrupted."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,31 +62,19 @@ class Hooks:
     priors: Potential | None = None
     optimizer: Any = None
     learning_rate: Callable[[int], Any] | None = None
-    terms: Functions = dataclasses.field(default_factory=dict)
-    targets: Functions = dataclasses.field(default_factory=dict)
-    penalties: Functions = dataclasses.field(default_factory=dict)
-    metrics: Functions = dataclasses.field(default_factory=dict)
-    fields: Sequence[str] = ()
-    project: Callable[[Any], Any] | None = None
-    update_state: Callable[[Any, Any], Any] | None = None
-    callbacks: Sequence[Callback] = ()
+    terms: _Named = dataclasses.field(default_factory=dict)
+    targets: _Named = dataclasses.field(default_factory=dict)
+    penalties: _Named = dataclasses.field(default_factory=dict)
+    metrics: _Named = dataclasses.field(default_factory=dict)
+    fields: Annotated[Sequence[str], "give a list of names"] = ()
+    project: _Function | None = None
+    update_state: _Function | None = None
+    callbacks: Annotated[
+        Sequence[pydantic.InstanceOf[Callback]], "give a list of Callback objects"
+    ] = ()
 
     def __post_init__(self) -> None:
-        for name in _NAMED:
-            functions = getattr(self, name)
-            if not isinstance(functions, Mapping) or not all(
-                isinstance(key, str) and callable(value) for key, value in functions.items()
-            ):
-                raise PotfitError(
-                    f'{name} must map names to functions, as in {{"mine": function}}.'
-                )
-        for name in ("project", "update_state"):
-            if not (getattr(self, name) is None or callable(getattr(self, name))):
-                raise PotfitError(f"{name} must be a function.")
-        for name, kind in (("callbacks", Callback), ("fields", str)):
-            items = getattr(self, name)
-            if not isinstance(items, list | tuple) or not all(isinstance(i, kind) for i in items):
-                raise PotfitError(f"{name} must be a list of {kind.__name__} objects.")
+        validate_fields(self)
         if not (self.optimizer is None or self.has_own_rate or callable(self.optimizer)):
             raise PotfitError(
                 "optimizer must be a name, an optax optimizer, or a function that makes one from "
@@ -67,7 +87,15 @@ class Hooks:
     def topology(self) -> Topology | None:
         """The beads, if the fit is one of beads."""
         potential = self.priors or self.start_from
-        return topology_of(self.model) if potential is None else potential.topology
+        return abilities_of(self.model).topology if potential is None else potential.topology
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """All that the model predicts."""
+        return (
+            *LABELS,
+            *abilities_of(self.model if self.start_from is None else self.start_from.model).labels,
+        )
 
     @property
     def has_own_rate(self) -> bool:
@@ -77,7 +105,7 @@ class Hooks:
     @property
     def field_names(self) -> list[str]:
         """The fields of the data that go into the batches."""
-        return sorted({*self.fields, *self.targets})
+        return sorted({*self.fields, *self.targets, *field_names(self.labels)})
 
     def signatures(self) -> dict[str, list[float]]:
         """For each function that shapes the result, the numbers that it holds.

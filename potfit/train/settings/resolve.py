@@ -2,30 +2,51 @@
 
 from typing import Any
 
+from potfit.data.labels import LABELS
 from potfit.exceptions import PotfitError
 from potfit.models import Model
 from potfit.models.description import describe
-from potfit.train.gradient.optimizer import find_optimizer
-from potfit.train.linear.suitability import is_solved_directly, refuse_step_settings
-from potfit.train.settings.groups import CUSTOM, LEAST_SQUARES, POOLED_LOSS, Settings
+from potfit.models.protocol import abilities_of
+from potfit.support.profile import device_profile
+from potfit.train.settings.groups import (
+    CUSTOM,
+    LEAST_SQUARES,
+    POOLED_LOSS,
+    REFERENCES,
+    ModelSettings,
+    Settings,
+)
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.model_names import FAST_MODELS, parts_of_name
+from potfit.train.settings.optimizer import find_optimizer
+from potfit.train.settings.schema import Curve
 from potfit.train.settings.terms import resolve_terms
 
-_BATCH_ATOMS = 60
 # One network only overfits in so long a time, however wide it is. The mean of several does better.
 _ACCURATE_SECONDS, _ACCURATE_MEMBERS, _ACCURATE_DECAY = 1800.0, 4, 0.003
 # For the network from scratch with SOAP, for a fit from a potential, and for all else.
 _NETWORK_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.01, 0.02
 
 
+_FOR_STEPS = (
+    "learning_rate", "optimizer_options", "schedule", "warmup_steps", "plateau", "weight_decay",
+    "clip_norm", "clip_value", "bounds", "patience",
+)  # fmt: skip
+
+
+_OBJECTS_FOR_STEPS = (
+    "learning_rate", "terms", "targets", "penalties", "metrics", "project", "update_state",
+    "callbacks",
+)  # fmt: skip
+
+
 def settle(settings: Settings, hooks: Hooks) -> Settings:
     """Fill in the precision, the optimizer and the loss. Settings that are settled stay so."""
-    direct = is_solved_directly(settings, hooks)
+    direct = _is_solved_directly(settings, hooks)
     _refuse_other_models_settings(settings, hooks, direct)
     chosen = _model_choices(settings, hooks, direct)
     if direct:
-        refuse_step_settings(settings, hooks)
+        _refuse_step_settings(settings, hooks)
         pooled = {} if "select_by" in settings.model_fields_set else {"select_by": POOLED_LOSS}
         settings = settings.model_copy(update={"optimizer": LEAST_SQUARES} | pooled)
     else:
@@ -36,7 +57,7 @@ def settle(settings: Settings, hooks: Hooks) -> Settings:
             chosen["time"] = _ACCURATE_SECONDS
         if "weight_decay" not in settings.model_fields_set and not hooks.has_own_rate:
             settings = settings.model_copy(update={"weight_decay": _ACCURATE_DECAY})
-    chosen["batch_atoms"] = _BATCH_ATOMS
+    chosen["batch_atoms"] = device_profile().batch_atoms
     chosen = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
     loss = resolve_terms(settings.loss, hooks, squares=direct)
     return settings.model_copy(update=chosen | {"loss": loss})
@@ -69,7 +90,7 @@ def _refuse_other_models_settings(settings: Settings, hooks: Hooks, direct: bool
             raise PotfitError(f"{name} is a setting of {owner}. Leave it out, or set the model.")
 
 
-def _model_choices(settings: Settings, hooks: Hooks, direct: bool) -> dict[str, Any]:
+def _model_choices(settings: ModelSettings, hooks: Hooks, direct: bool) -> dict[str, Any]:
     start, name = hooks.start_from, settings.model or ""
     if start is not None:
         model, members = start.members[0].model, len(start.members)
@@ -92,7 +113,7 @@ def _model_choices(settings: Settings, hooks: Hooks, direct: bool) -> dict[str, 
     return chosen
 
 
-def _stated_by(model: Model, settings: Settings, title: str) -> dict[str, Any]:
+def _stated_by(model: Model, settings: ModelSettings, title: str) -> dict[str, Any]:
     network = getattr(model, "terms", [model])[0]
     stated = {name: getattr(network, name, None) for name in ("layers", "channels", "max_degree")}
     stated = {name: value if isinstance(value, int) else None for name, value in stated.items()}
@@ -128,3 +149,33 @@ def _optimizer_choices(settings: Settings, hooks: Hooks) -> dict[str, Any]:
         rate = _OTHER_RATE
     chosen = {"learning_rate": rate, "schedule": "constant" if settings.plateau else "linear"}
     return chosen | ({} if isinstance(settings.schedule, str | None) else {"warmup_steps": 0})
+
+
+def _is_solved_directly(settings: Settings, hooks: Hooks) -> bool:
+    """True for a linear model, unless an optimizer is named."""
+    model = hooks.model if hooks.start_from is None else hooks.start_from.model
+    linear = settings.model in ("ace", "pair") and settings.pair_form in (None, "spline")
+    linear = linear if model is None else abilities_of(model).linear and hooks.labels == LABELS
+    named = "optimizer" in settings.model_fields_set
+    if named and settings.optimizer == LEAST_SQUARES and not linear:
+        raise PotfitError(
+            f"The optimizer {LEAST_SQUARES} needs a linear model: ace, or pair with splines. "
+            "Leave the setting out."
+        )
+    return linear and (not named or settings.optimizer == LEAST_SQUARES)
+
+
+def _refuse_step_settings(settings: Settings, hooks: Hooks) -> None:
+    """Raise for what would be ignored without a word."""
+    found = [name for name in _FOR_STEPS if getattr(settings, name)]
+    found += [name for name in _OBJECTS_FOR_STEPS if getattr(hooks, name)]
+    found += ["frozen"] * bool(set(settings.frozen) - {REFERENCES})
+    found += ["an ensemble"] * (settings.ensemble not in (None, 1))
+    for name, term in settings.loss.items():
+        if term.kind not in (None, "mse") or isinstance(term.weight, Curve):
+            found.append(f"a scheduled weight or another kind than mse in loss.{name}")
+    if found:
+        raise PotfitError(
+            f"A linear model is solved by least squares, which cannot have {found[0]}. Leave "
+            "that out, or set optimizer to soap to train the model step by step."
+        )

@@ -1,58 +1,12 @@
-"""The settings that have settings of their own, and the checking that all share."""
+"""The settings that have settings of their own."""
 
-import difflib
-from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 from pydantic import Discriminator, Field, Tag
 
-from potfit.support.limits import LARGEST_COUNT
-from potfit.support.wording import as_listed, suggest
-
-Count = Annotated[int, Field(gt=0, le=LARGEST_COUNT)]
-Positive = Annotated[float, Field(gt=0)]
-Weight = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Section(pydantic.BaseModel):
-    """A mapping that refuses unknown keys, and a yes or no in the place of a number.
-
-    Its choices are read in any letter case.
-    """
-
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-    # What other programs call some of the keys.
-    other_names: ClassVar[dict[str, str]] = {}
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _know_keys(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        for name, value in values.items():
-            if name not in cls.model_fields:
-                names = [*cls.model_fields, *cls.other_names]
-                near = difflib.get_close_matches(str(name).lower(), names, n=1)
-                meant = cls.other_names.get(near[0], near[0]) if near else str(name)
-                raise ValueError(f"{name!r} is no setting. {suggest(meant, cls.model_fields)}")
-            if isinstance(value, bool) and cls.model_fields[name].annotation not in (
-                bool,
-                bool | None,
-            ):
-                raise ValueError(f"{name} cannot be {value}: a yes or no does not fit here")
-        return {
-            name: as_listed(value, _choices(cls.model_fields[name].annotation))
-            for name, value in values.items()
-        }
-
-
-def _choices(annotation: Any) -> list[str]:
-    """The words of every `Literal` in a type."""
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [word for part in get_args(annotation) for word in _choices(part)]
+from potfit.support.validation import Count, Positive, Section, Share, Weight
 
 
 class Curve(Section):

@@ -2,24 +2,19 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from potfit.data import Dataset
+from potfit.data.labels import ENERGY, LABELS, Label, field_names, loss_targets
 from potfit.exceptions import PotfitError
 from potfit.support.wording import as_listed, suggest
-from potfit.train.settings.groups import Settings
+from potfit.train.settings.groups import DataSettings, Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.schema import Curve, Term
 
-# Target -> its label and its default kind.
-_TARGETS = {
-    "energy": ("energy", "mae"),
-    "total_energy": ("energy", "mae"),
-    "forces": ("forces", "length"),
-    "stress": ("stress", "mae"),
-}
+_KINDS = {"energy": "mae", "total_energy": "mae", "forces": "length", "stress": "mae"}
 # That of the energy depends on the size of the frames.
 _DEFAULT_WEIGHTS = {"energy": None, "forces": 1.0, "stress": 5.0}
 _SQUARES_WEIGHTS = {"energy": 2000.0, "forces": 1.0, "stress": 30.0}
@@ -34,11 +29,14 @@ def resolve_terms(
     """
     weights = _SQUARES_WEIGHTS if squares else _DEFAULT_WEIGHTS
     own = [*hooks.terms, *hooks.penalties]
-    names = [*_TARGETS, *hooks.targets, *own]
+    targets = [*loss_targets(hooks.labels), *hooks.targets]
+    names = [*targets, *own]
     if taken := [name for name in names if names.count(name) > 1]:
         raise PotfitError(f"The name {taken[0]!r} is taken. Give each term and target its own.")
     given, terms = _as_named(given, names), {}
-    for name in dict.fromkeys([*_DEFAULT_WEIGHTS, *hooks.targets, *own, *given]):
+    for name in dict.fromkeys(
+        [*(label.name for label in hooks.labels), *hooks.targets, *own, *given]
+    ):
         term = given.get(name, Term())
         weight = weights.get(name, 1.0) if term.weight is None else term.weight
         if name in own:
@@ -47,14 +45,14 @@ def resolve_terms(
             terms[name] = Term(weight=weight)
             continue
         target = as_listed(term.target or name, names)
-        if target not in _TARGETS and target not in hooks.targets:
+        if target not in targets:
             raise PotfitError(
                 f"loss.{name}: {target!r} is no target, and no term that was passed to fit. "
                 + suggest(target, names)
             )
         # Mapped forces scatter widely, and only squares fit their mean.
         noisy = target == "forces" and hooks.topology is not None
-        kind = term.kind or ("mse" if squares or noisy else _TARGETS.get(target, ("", "mse"))[1])
+        kind = term.kind or ("mse" if squares or noisy else _KINDS.get(target, "mse"))
         terms[name] = term.model_copy(update={"target": target, "kind": kind, "weight": weight})
     return terms
 
@@ -77,14 +75,24 @@ def with_energy_weight(settings: Settings, atom_counts: np.ndarray) -> Settings:
     return settings.model_copy(update={"loss": settings.loss | {"energy": term}})
 
 
-def active_terms(terms: Mapping[str, Term], label_counts: Mapping[str, int]) -> dict[str, Term]:
+def active_terms(
+    terms: Mapping[str, Term], label_counts: Mapping[str, int], labels: Sequence[Label] = LABELS
+) -> dict[str, Term]:
     """Those with a weight, and with labels in the training set."""
-    return {
-        name: term
-        for name, term in terms.items()
-        if term.weight != 0
-        and (term.target not in _TARGETS or label_counts[_TARGETS[term.target][0]])
+    absent = {
+        name: own.label
+        for name, own in loss_targets(labels).items()
+        if not label_counts[own.label.name]
     }
+    weighted = {name: term for name, term in terms.items() if term.weight != 0}
+    for name, term in weighted.items():
+        if (label := absent.get(str(term.target), ENERGY)) not in LABELS:
+            raise PotfitError(
+                f"The model predicts {label.name!r}, but no training frame has a field "
+                f"{' or '.join(field_names([label]))} for each {label.per}. Add its name in the "
+                f"files to the label's spellings, or set loss.{name} to 0."
+            )
+    return {name: term for name, term in weighted.items() if term.target not in absent}
 
 
 def term_weights(terms: Mapping[str, Term], position: dict[str, float] | None) -> list[float]:
@@ -104,7 +112,7 @@ def group_names(data: Dataset, field: str) -> list[str | None]:
     return [None if value is None else str(value) for value in column]
 
 
-def weigh_groups(data: Dataset, settings: Settings) -> Dataset:
+def weigh_groups(data: Dataset, settings: DataSettings) -> Dataset:
     """The frames, with the weight of their group in their own."""
     if not settings.group_weights:
         return data
@@ -113,15 +121,11 @@ def weigh_groups(data: Dataset, settings: Settings) -> Dataset:
     return dataclasses.replace(data, frame_weights=data.frame_weights * factors)
 
 
-def has_weighted_label(data: Dataset, terms: Mapping[str, Term]) -> np.ndarray:
+def has_weighted_label(
+    data: Dataset, terms: Mapping[str, Term], labels: Sequence[Label]
+) -> np.ndarray:
     """(frames,) whether a frame can add anything to the loss."""
-    forces = np.isfinite(data.forces).any(axis=1) & (data.atom_weights > 0)
-    labelled = {
-        "energy": np.isfinite(data.energies),
-        "forces": np.bincount(data.frame_of_atom, forces, len(data)) > 0,
-        "stress": np.isfinite(data.stresses).any(axis=1),
-    }
-    useful = np.zeros(len(data), bool)
+    targets, useful = loss_targets(labels), np.zeros(len(data), bool)
     for term in terms.values():
-        useful |= labelled[_TARGETS[term.target][0]] if term.target in _TARGETS else True
+        useful |= targets[term.target].label.counts_in(data) if term.target in targets else True
     return useful & (data.frame_weights > 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from potfit.data.elements import chemical_symbols
 from potfit.data.formulas import KNOWN_FORMULAS, span_of
-from potfit.data.references import counted_energies
+from potfit.data.labels import ENERGY
 from potfit.potential import Potential
 from potfit.train.settings.model_names import parts_of_name
 from potfit.train.setup.energy_zero import ESTIMATED, KNOWN
@@ -65,7 +65,7 @@ def _known_formulas(plan: Plan) -> np.ndarray:
     """(rank, elements): from labelled frames, known atoms, and the potential to start from."""
     data, origins = plan.given["train"], plan.references.origins
     elements, atoms = list(origins), np.eye(len(origins))
-    labelled = data.compositions()[counted_energies(data)]
+    labelled = data.compositions()[ENERGY.counts_in(data)]
     rows = [
         labelled @ atoms[[elements.index(number) for number in data.elements]],
         atoms[[origin in KNOWN for origin in origins.values()]],

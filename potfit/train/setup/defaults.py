@@ -4,21 +4,18 @@ import math
 from typing import Any
 
 import numpy as np
-from ase.data import covalent_radii
 
 from potfit.data import Dataset
 from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges, dataset_edges
 from potfit.graph.shapes import frame_work
 from potfit.models import Equivariant
-from potfit.train.settings.groups import Settings
+from potfit.support.profile import device_profile
+from potfit.train.settings.groups import LengthSettings, ModelSettings, Settings
 from potfit.train.settings.model_names import parts_of_name
 from potfit.train.setup.extent import Extent
 
-# Work is counted in edges. Two cores train the default network on about this many a second.
-_WORK_PER_SECOND = 250_000
 _DEFAULT_SECONDS = 300
-_SECONDS_PER_SHAPE = 60
 _LIGHT_BOND = 1.6  # Å
 # Neighbors per atom from which a frame counts as a solid or a liquid, whose many angles need a
 # finer resolution.
@@ -57,14 +54,7 @@ def choose_cutoff(data: Dataset, passes_messages: bool) -> float:
 
 
 def _are_single_molecules(data: Dataset, edges: Edges) -> bool:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    centers, radii = edges.centers, covalent_radii[data.numbers]
-    others = edges.others
-    bonded = edges.lengths < 1.35 * (radii[centers] + radii[others])
-    bonds = coo_array((np.ones(bonded.sum()), (centers[bonded], others[bonded])), (len(radii),) * 2)
-    return not data.pbc.any() and connected_components(bonds, directed=False)[0] == len(data)
+    return not data.pbc.any() and edges.molecules(data.numbers, 1.35).max() + 1 == len(data)
 
 
 def energy_scale(loader: Loader) -> float:
@@ -84,7 +74,7 @@ def shift_unit(loader: Loader) -> float:
     return float(f"{0.3 * energy_scale(loader):.1g}")
 
 
-def build_network(settings: Settings, loader: Loader, extent: Extent) -> Equivariant:
+def build_network(settings: ModelSettings, loader: Loader, extent: Extent) -> Equivariant:
     """The network of the resolved settings, scaled to the data."""
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
@@ -102,31 +92,37 @@ def build_network(settings: Settings, loader: Loader, extent: Extent) -> Equivar
     )
 
 
-def planned_seconds(settings: Settings, epoch_work: float, epoch_steps: float) -> float:
+def planned_seconds(settings: LengthSettings, epoch_work: float, epoch_steps: float) -> float:
     """A rough length of the fit that depends on no clock, so that choices made from it repeat."""
     if settings.steps or settings.epochs:
         epochs = settings.steps / epoch_steps if settings.steps else settings.epochs or 0
-        return epochs * epoch_work / _WORK_PER_SECOND
-    return settings.time or choose_epochs(epoch_work) * epoch_work / _WORK_PER_SECOND
+        return epochs * epoch_work / device_profile().training_rate
+    return settings.time or choose_epochs(epoch_work) * epoch_work / device_profile().training_rate
 
 
 def choose_epochs(epoch_work: float) -> int:
     """About five minutes on two cores, but from 5 to 500 passes."""
-    return int(np.clip(_DEFAULT_SECONDS * _WORK_PER_SECOND // epoch_work, 5, 500))
+    return int(np.clip(_DEFAULT_SECONDS * device_profile().training_rate // epoch_work, 5, 500))
 
 
-def choose_warmup(settings: Settings, epoch_work: float, epoch_steps: float) -> int:
+def choose_warmup(settings: LengthSettings, epoch_work: float, epoch_steps: float) -> int:
     """50 steps, or a fifth of a short run."""
-    epochs = planned_seconds(settings, epoch_work, epoch_steps) * _WORK_PER_SECOND / epoch_work
+    epochs = (
+        planned_seconds(settings, epoch_work, epoch_steps)
+        * device_profile().training_rate
+        / epoch_work
+    )
     return min(50, round(epochs * epoch_steps) // 5)
 
 
 def choose_max_shapes(seconds: float) -> int:
     """Up to three, as far as the fit is long enough to repay their compilation."""
-    return int(np.clip(seconds // _SECONDS_PER_SHAPE, 1, 3))
+    return int(np.clip(seconds // device_profile().seconds_per_shape, 1, 3))
 
 
-def choose_validation_interval(settings: Settings, epoch_steps: int, valid_batches: int) -> float:
+def choose_validation_interval(
+    settings: LengthSettings, epoch_steps: int, valid_batches: int
+) -> float:
     """In epochs. Validation takes at most a few percent of a fit whose length is not in epochs."""
     steps = max(10 * valid_batches, 100)
     if epoch_steps > 2 * max(steps, 1000):

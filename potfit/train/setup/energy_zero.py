@@ -5,10 +5,10 @@ import numpy as np
 
 from potfit.data import Dataset
 from potfit.data.atom_energies import cohesive_energies
-from potfit.data.references import References, counted_energies, fit_per_element
+from potfit.data.labels import ENERGY
+from potfit.data.references import References, fit_per_element
 from potfit.graph.batch import Loader
-from potfit.graph.packing import plan_batches
-from potfit.graph.shapes import group_frames
+from potfit.inference.evaluator import Evaluator
 from potfit.models import Model
 from potfit.models.ensemble import Shifted
 from potfit.potential import Potential
@@ -57,13 +57,8 @@ def missed_energies(potential: Potential, loader: Loader) -> np.ndarray:
         *(labelled[has > 0][:8] for has in data.compositions()[labelled].T),
     ]
     frames = np.unique(np.concatenate(sample))
-    zeros = np.zeros(len(loader.elements))
-    part = Loader(data[frames], loader.elements, potential.cutoff, zeros, potential.dtype)
-    missed = np.full(len(data), np.nan)
-    for batch in part.batches(plan_batches(part.edges, group_frames(part.edges, 128, 1), 1)):
-        predicted = np.asarray(potential._predict_batch(potential.params, batch).energies)
-        own = frames[batch.frames[batch.frames >= 0]]
-        missed[own] = data.energies[own] - loader.baselines[own] - predicted[batch.frames >= 0]
+    missed, predicted = np.full(len(data), np.nan), Evaluator(potential)(data[frames]).energies
+    missed[frames] = loader.by_label[ENERGY.name][frames] - predicted
     return missed
 
 
@@ -77,7 +72,7 @@ def estimate_lone_atoms(data: Dataset, extent: Extent, references: References) -
     known = {z: energies[z] - cohesion[z] for z in cohesion if origins[z] in KNOWN}
     bonded = fit_per_element(data, data.energies, known)
     above = (data.energies - data.compositions() @ list(bonded.values())) / data.atom_counts
-    lowest = np.min(above, initial=0, where=counted_energies(data))
+    lowest = np.min(above, initial=0, where=ENERGY.counts_in(data))
     for number, least in zip(data.elements, extent.least, strict=True):
         if least and number not in known:
             energies[number] = bonded[number] + float(lowest) + cohesion[number]

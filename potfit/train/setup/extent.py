@@ -54,7 +54,7 @@ def extent_of(
     `beads` are nothing like the elements that stand in for them, and have no cohesive energy.
     """
     edges, species, count = loader.edges, loader.species, len(loader.elements)
-    shortest = shortest_distances(loader) * (_SAMPLED_DISTANCE if sampled else 1)
+    shortest = edges.shortest(species, count) * (_SAMPLED_DISTANCE if sampled else 1)
     shortest = shortest if known is None else np.minimum(shortest, known)
     if not beads:
         shortest = _inherited(shortest, loader.elements)
@@ -67,15 +67,6 @@ def extent_of(
     least *= _COORDINATION_MARGIN * (_SAMPLED_COORDINATION if sampled else 1)
     least = np.where((least < _NEARLY_ALONE) | beads, 0, least.round(1))
     return Extent(loader.elements, edges.cutoff, shortest, coordination, least)
-
-
-def shortest_distances(loader: Loader) -> np.ndarray:
-    """(elements, elements) Å, or infinity for a pair that never comes within the cutoff."""
-    edges, species, count = loader.edges, loader.species, len(loader.elements)
-    shortest = np.full(count * count, np.inf, edges.vectors.dtype)
-    np.minimum.at(shortest, species[edges.centers] * count + species[edges.others], edges.lengths)
-    table = shortest.reshape(count, count).astype(float)
-    return np.minimum(table, table.T)
 
 
 def _inherited(shortest: np.ndarray, elements: tuple[int, ...]) -> np.ndarray:

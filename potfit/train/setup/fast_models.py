@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from potfit.graph.batch import Loader
+from potfit.inference.derivatives import pair_gradients
 from potfit.models import ACE, EAM, LennardJones, Model, Morse, PairSpline
 from potfit.models.basis.lengths import as_lengths
 from potfit.models.eam import starting_density
-from potfit.train.settings.groups import Settings
+from potfit.support.profile import device_profile
+from potfit.train.settings.groups import ModelSettings, Settings
 from potfit.train.settings.model_names import parts_of_name
 from potfit.train.setup import defaults
 from potfit.train.setup.defaults import rounded
@@ -22,8 +23,7 @@ _KNOTS = 24
 # For each element, and for all together, since the memory grows with the square of their sum.
 _MOST_FUNCTIONS, _MOST_UNKNOWNS, _FEWEST_FUNCTIONS = 800, 3000, 20
 _LABELS_PER_UNKNOWN = 10
-# On one core.
-SECONDS_PER_ATOM_AND_FUNCTION, _STARTING_SECONDS = 1e-6, 15.0
+_STARTING_SECONDS = 15.0
 _MOST_EDGES = 100_000
 
 
@@ -39,7 +39,7 @@ def choose_fast_model(settings: Settings, loader: Loader, scale: float) -> dict[
     return chosen
 
 
-def build_fast_model(settings: Settings, loader: Loader, extent: Extent) -> Model:
+def build_fast_model(settings: ModelSettings, loader: Loader, extent: Extent) -> Model:
     """That of the resolved settings, without its core."""
     elements, edges, name = loader.elements, loader.edges, parts_of_name(settings.model).fast
     cutoff, atoms, starts = edges.cutoff, len(edges.neighbor_counts), extent.shortest
@@ -70,7 +70,7 @@ def _basis_size(settings: Settings, loader: Loader, scale: float) -> int:
     if settings.time:
         share = 0.2 if parts_of_name(settings.model).network else 0.7
         seconds = share * (settings.time - _STARTING_SECONDS)
-        size = min(size, seconds / (scale * len(loader.species) * SECONDS_PER_ATOM_AND_FUNCTION))
+        size = min(size, seconds * device_profile().basis_rate / (scale * len(loader.species)))
     return max(int(size), _FEWEST_FUNCTIONS)
 
 
@@ -115,10 +115,7 @@ def _closest(models: Sequence[Any], loader: Loader) -> tuple[Any, float]:
 
     @jax.jit
     def gradients(params: Any, own: jax.Array, other: jax.Array, distances: jax.Array) -> jax.Array:
-        def energies(distances: jax.Array) -> jax.Array:
-            return models[0].pair_energies(params, own, other, distances)
-
-        return jax.jvp(energies, (distances,), (jnp.ones_like(distances),))[1]
+        return pair_gradients([(models[0], params)], own, other, distances)[1]
 
     best, factor, most_explained = models[0], 1.0, 0.0
     key, species = jax.random.key(0), (loader.species[centers], loader.species[others])

@@ -1,5 +1,6 @@
 """Starting from a potential: its model, adapted to the elements and the energy zero of new data."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,10 +14,9 @@ from potfit.graph.batch import Loader
 from potfit.models import Model
 from potfit.models.basis.bonding import CLOSEST_SHARE, coordinations
 from potfit.models.ensemble import Ensemble
-from potfit.models.growth import add_binding, add_elements, network_of
+from potfit.models.protocol import abilities_of, add_elements
 from potfit.potential import Potential
-from potfit.train.gradient.constraints import REFERENCES
-from potfit.train.settings.groups import Settings
+from potfit.train.settings.groups import REFERENCES, Settings
 from potfit.train.setup.energy_zero import missed_energies, share_out
 from potfit.train.setup.extent import Extent
 
@@ -27,7 +27,7 @@ SAME_ZERO = 0.15
 
 def member_model(start: Potential) -> Model:
     """The model of the potential, or of each of its members."""
-    return start.model.member if isinstance(start.model, Ensemble) else start.model
+    return start.members[0].model
 
 
 def starting_references(start: Potential, train: Dataset, settings: Settings) -> References:
@@ -53,7 +53,7 @@ def adapt(
     What the potential misses of the new energies is fitted per element. It goes into the reference
     energy where that is free, and where that was replaced, into the energy of bonded atoms.
     """
-    elements, ensemble = loader.elements, isinstance(start.model, Ensemble)
+    elements, ensemble = loader.elements, start.abilities.members > 1
     own = start.params["model"] if ensemble else start.params
     model, own = add_elements(
         member_model(start), own, elements, extent.closest, _least(start, loader, extent)
@@ -92,7 +92,28 @@ def adapt(
     pinned = {z: misses.get(z, 0.0) for z in moved if references.origins[z] != "least squares"}
     references = References(energies, references.origins)
     _require_one_zero(data, old, references, pinned)
-    return add_binding(model, pinned), params, references
+    return _add_binding(model, pinned), params, references
+
+
+def known_distances(model: Model, count: int) -> np.ndarray:
+    """(count, count) Å: the shortest distances that a fit built the model for, or infinity."""
+    known, own = np.full((count, count), np.inf), abilities_of(model).shortest
+    known[: len(own), : len(own)] = own
+    return known
+
+
+def _add_binding(model: Any, changes: Mapping[int, float]) -> Model:
+    """More energy for bonded atoms, in eV by atomic number, if the first term is a network."""
+    abilities = abilities_of(model)
+    if abilities.form == "sum":
+        return dataclasses.replace(
+            model, terms=(_add_binding(model.terms[0], changes), *model.terms[1:])
+        )
+    if abilities.network is not model or not changes:
+        return model
+    pairs = zip(model.elements, model.binding_energies or (0.0,) * len(model.elements), strict=True)
+    binding = tuple(energy + round(changes.get(number, 0.0), 3) for number, energy in pairs)
+    return dataclasses.replace(model, binding_energies=binding)
 
 
 def zero_shift(
@@ -105,7 +126,7 @@ def zero_shift(
 
 def _least(start: Potential, loader: Loader, extent: Extent) -> np.ndarray:
     """(elements,) the least coordination of the old and the new data."""
-    least, network = extent.least.copy(), network_of(start.model)
+    least, network = extent.least.copy(), start.abilities.network
     if network is not None and network.least_coordination:
         count, before = len(network.elements), extent.shortest.copy()
         before[:count, :count] = np.divide(network.closest, CLOSEST_SHARE)

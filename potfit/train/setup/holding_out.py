@@ -29,21 +29,21 @@ def hold_out(data: Dataset, fraction: float, seed: int, version: int) -> tuple[D
 
 
 def hold_out_of_stream(
-    survey: StreamSummary, fraction: float, seed: int, version: int
+    summary: StreamSummary, fraction: float, seed: int, version: int
 ) -> tuple[StreamSummary, Dataset]:
-    """The survey without the validation frames, and those frames."""
-    view, count = survey.view, _count(fraction, len(survey.view))
+    """The summary without the validation frames, and those frames."""
+    view, count = summary.view, _count(fraction, len(summary.view))
     frames, keys = np.arange(len(view)), frame_keys(seed, len(view))
-    last, found = np.isin(frames, survey.witnesses), []
+    last, found = np.isin(frames, summary.witnesses), []
     if version > 1 and count:
         length = max(_WINDOW_ATOMS / view.atom_counts.mean(), 4 * count / _WINDOWS)
         frames = frames[frames % (len(view) / _WINDOWS) < length]
         data = view.read(frames)
         last, found = last[frames] | spared(data, keys[frames]), trajectories(data)
-    held = np.setdiff1d(frames[draw(count, keys[frames], last, found)], survey.witnesses)
-    trained = survey.trained.copy()
+    held = np.setdiff1d(frames[draw(count, keys[frames], last, found)], summary.witnesses)
+    trained = summary.trained.copy()
     trained[held] = False
-    return dataclasses.replace(survey, trained=trained), view.read(held)
+    return dataclasses.replace(summary, trained=trained), view.read(held)
 
 
 def _count(fraction: float, frames: int) -> int:

@@ -14,10 +14,10 @@ from potfit.models.beads.model import require_bead_frames
 from potfit.runs.processes import Processes
 from potfit.support.wording import spell_option, suggest
 from potfit.train.fingerprint import digest_data
-from potfit.train.settings.groups import Settings
+from potfit.train.settings.groups import DataSettings, Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.terms import group_names
-from potfit.train.setup.stream_summary import StreamSummary, survey
+from potfit.train.setup.stream_summary import StreamSummary, summarize_stream
 
 # In memory, an atom with its neighbor list takes about a kilobyte.
 _MOST_ATOMS_IN_MEMORY = 500_000
@@ -28,7 +28,7 @@ _AUDIT_SECONDS = 2.0
 @dataclasses.dataclass(frozen=True)
 class Inputs:
     """Attributes:
-    train: The training frames, or the survey of stores that are streamed.
+    train: The training frames, or the summary of stores that are streamed.
     others: "valid" and "test", where they were given.
     digests: For each of the three, as from `digest_data`.
     """
@@ -39,7 +39,7 @@ class Inputs:
 
 
 def read_inputs(
-    sources: dict[str, Any], settings: Settings, hooks: Hooks, processes: Processes
+    sources: dict[str, Any], settings: DataSettings, hooks: Hooks, processes: Processes
 ) -> Inputs:
     """`sources` has "train", "valid" and "test", each None or anything that `potfit.read` takes."""
     fields = hooks.field_names + ([settings.group_field] if settings.group_weights else [])
@@ -49,7 +49,7 @@ def read_inputs(
         if (source is None and name != "train") or (name == "train" and view is not None):
             continue
         sets[name] = source if isinstance(source, Dataset) else read(source, **settings.read)
-        require_labels(sets[name], "fit to" if name == "train" else "compare with")
+        require_labels(sets[name], "fit to" if name == "train" else "compare with", hooks.labels)
         require_bead_frames(hooks.topology, sets[name])
         digests[name] = digest_data(sets[name], fields)
     train: Dataset | StreamSummary
@@ -57,7 +57,7 @@ def read_inputs(
         train = sets.pop("train")
         groups = {name for name in group_names(train, settings.group_field) if name is not None}
     else:
-        train = survey(view, settings, fields, processes)
+        train = summarize_stream(view, settings, fields, hooks.labels, processes)
         digests["train"], groups = train.digest, train.groups
     for name in settings.group_weights.keys() - groups:
         raise PotfitError(
@@ -86,7 +86,7 @@ def audit(
         warn(str(problem))
 
 
-def _view(source: Any, settings: Settings, fields: list[str]) -> StoreView | None:
+def _view(source: Any, settings: DataSettings, fields: list[str]) -> StoreView | None:
     paths = [] if settings.stream is False else find_stores(source)
     if settings.stream and not paths:
         raise PotfitError(

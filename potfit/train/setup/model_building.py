@@ -10,11 +10,15 @@ from potfit.data.references import References
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.models import ACE, EAM, Model, PairSpline, Sum
-from potfit.train.gradient.constraints import REFERENCES
 from potfit.train.linear.rows import Anchors
-from potfit.train.linear.solving import Data, Solution, solve
-from potfit.train.linear.suitability import require_memory
-from potfit.train.settings.groups import LEAST_SQUARES, POOLED_LOSS, Settings
+from potfit.train.linear.solving import Data, Solution, require_memory, solve
+from potfit.train.settings.groups import (
+    LEAST_SQUARES,
+    POOLED_LOSS,
+    REFERENCES,
+    BatchSettings,
+    Settings,
+)
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.model_names import parts_of_name
 from potfit.train.settings.terms import active_terms, resolve_terms
@@ -103,7 +107,7 @@ def build_named_model(
     return Built(settings, Sum((network, *fast.terms)), params, lone)
 
 
-def _is_small(model: PairSpline, settings: Settings, train: Loader) -> bool:
+def _is_small(model: PairSpline, settings: BatchSettings, train: Loader) -> bool:
     """Whether solving it is cheap enough to be a mere start."""
     try:
         require_memory(model, [train.data], settings)

@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from potfit.data import Dataset
 from potfit.data.references import References
 from potfit.graph.batch import Loader
-from potfit.graph.fields import Field
 from potfit.graph.packing import Group, Pack, plan_batches
 from potfit.graph.table import Shape
 from potfit.models import Model
@@ -16,6 +17,7 @@ from potfit.train.linear.rows import Anchors
 from potfit.train.settings.groups import Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.schema import Term
+from potfit.train.settings.terms import has_weighted_label, weigh_groups
 from potfit.train.setup.layout import Layout
 from potfit.train.setup.stream_summary import StreamSummary
 
@@ -45,7 +47,7 @@ class Plan:
         shift_unit: eV. A shift of a reference energy by this much is a parameter of 1, so that it
             learns at the pace of the others.
         terms: The terms of the loss that have a weight and labels.
-        fields: The further labels in the batches.
+
         sets: "train", and "valid" and "test" where there are any.
         given: Their frames. With priors, the labels in `sets` are what those leave of these,
             and made-up frames follow the training frames there.
@@ -64,7 +66,7 @@ class Plan:
     references: References
     shift_unit: float
     terms: dict[str, Term]
-    fields: list[Field]
+
     sets: dict[str, PackedSet]
     given: dict[str, Dataset]
     stream: StreamSummary | None
@@ -85,11 +87,18 @@ class Plan:
         """The training batches of an epoch, counted from 0."""
         return self.sets["train"].plan((self.settings.seed, epoch))
 
-    def loader_for(self, data: Dataset) -> Loader:
-        """A loader for further frames, like that of the training set."""
-        references, edges = list(self.references.energies.values()), self.train.edges
+    def streamed(self, frames: np.ndarray) -> Loader | None:
+        """Those of some frames on disk that are trained on, in a loader like the sample's."""
+        assert self.stream is not None
+        data = weigh_groups(
+            self.stream.view.read(frames[self.stream.trained[frames]]), self.settings
+        )
+        data, own = data[has_weighted_label(data, self.terms, self.hooks.labels)], self.train
+        references, dtype = list(self.references.energies.values()), own.edges.vectors.dtype
+        if not len(data):
+            return None
         return Loader(
-            data, self.train.elements, edges.cutoff, references, edges.vectors.dtype, self.fields
+            data, own.elements, own.edges.cutoff, references, dtype, own.labels, own.inputs
         )
 
     def choices(self) -> dict[str, Any]:

@@ -10,18 +10,17 @@ import numpy as np
 from potfit.data import Dataset
 from potfit.data.dataset import join
 from potfit.data.elements import chemical_symbols
+from potfit.data.labels import Label
 from potfit.data.references import References, reference_energies
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges
-from potfit.graph.fields import Field
 from potfit.graph.shapes import frame_work, group_frames
 from potfit.graph.table import Shape
 from potfit.models import Model
 from potfit.models.description import has_custom_part, rebuild
-from potfit.models.growth import known_distances
-from potfit.train.gradient.constraints import REFERENCES
-from potfit.train.settings.groups import LEAST_SQUARES, POOLED_LOSS, Settings
+from potfit.models.protocol import abilities_of
+from potfit.train.settings.groups import LEAST_SQUARES, POOLED_LOSS, REFERENCES, Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.model_names import parts_of_name
 from potfit.train.settings.terms import (
@@ -56,10 +55,12 @@ def prepare(
 ) -> Plan:
     """Make every choice that settled `settings` leave open, or take those `stored` by a run."""
     train, stream = inputs.train, inputs.train if isinstance(inputs.train, StreamSummary) else None
-    counts = train.label_counts if isinstance(train, StreamSummary) else train.label_counts()
+    counts = (
+        train.label_counts if isinstance(train, StreamSummary) else train.label_counts(hooks.labels)
+    )
     sizes = train.view.atom_counts if isinstance(train, StreamSummary) else train.atom_counts
     settings = with_energy_weight(settings, sizes)
-    terms, sets = active_terms(settings.loss, counts), dict(inputs.others)
+    terms, sets = active_terms(settings.loss, counts, hooks.labels), dict(inputs.others)
     fraction, split = None, stored.get("split_version", 1) if stored else SPLIT_VERSION
     if "valid" not in sets:
         frames = inputs.digests["train"]["frames"]
@@ -73,7 +74,7 @@ def prepare(
     train = weigh_groups(train, settings)
     sets = {name: weigh_groups(data, settings) for name, data in sets.items()}
     labelled = {name: term for name, term in terms.items() if name not in hooks.penalties}
-    useful = has_weighted_label(train, labelled)
+    useful = has_weighted_label(train, labelled, hooks.labels)
     if not useful.any():
         raise PotfitError(
             "No label has a weight, so there is nothing to fit. Check the labels that were found, "
@@ -87,7 +88,7 @@ def prepare(
     }
     _require_validation(settings, hooks, "valid" in sets)
     by_loss = "valid" in sets and settings.select_by in ("valid_loss", "loss", POOLED_LOSS)
-    if by_loss and not has_weighted_label(sets["valid"], labelled).any():
+    if by_loss and not has_weighted_label(sets["valid"], labelled, hooks.labels).any():
         raise PotfitError(
             "No label of the validation set counts in the loss, so it cannot select the weights. "
             "Give it labels of the kinds that are trained on, or set select_by."
@@ -101,7 +102,9 @@ def prepare(
         sets = less_priors(given, priors)
         train = sets["train"]
     references = _references(train, settings, hooks, stored)
-    fields = [Field.find(train, name) for name in hooks.field_names]
+    model, params, anchors = _given_model(hooks), None, None
+    fields = sorted({*hooks.fields, *hooks.targets} - {label.name for label in hooks.labels})
+    labels = [*hooks.labels, *(Label.of_field(train, name) for name in fields)]
     elements, energies = list(references.energies), list(references.energies.values())
     if settings.vacancy_frames is None:
         wanted = (
@@ -118,7 +121,15 @@ def prepare(
     )
     sets = sets | {"train": join([train, *made_up])}
     loaders = {
-        name: Loader(data, elements, cutoff, energies, str(settings.dtype), fields)
+        name: Loader(
+            data,
+            elements,
+            cutoff,
+            energies,
+            str(settings.dtype),
+            labels,
+            abilities_of(model).inputs,
+        )
         for name, data in sets.items()
     }
     if priors is not None:
@@ -129,15 +140,14 @@ def prepare(
             "Check that lengths are in Å, or set a longer cutoff."
         )
     unit = stored["shift_unit"] if stored else defaults.shift_unit(loaders["train"])
-    model, params, anchors = _given_model(hooks), None, None
     # A stream's loader holds only a sample.
     scale = 1.0 if stream is None else int(stream.trained.sum()) / len(useful)
     settings = settings.model_copy(update={"packs": settings.packs or len(layout.devices)})
-    seconds, direct = (
-        _planned_seconds(settings, loaders["train"].edges, scale),
-        settings.optimizer == LEAST_SQUARES,
+    seconds = _planned_seconds(settings, loaders["train"].edges, scale)
+    direct = settings.optimizer == LEAST_SQUARES
+    known = (
+        fine_tuning.known_distances(model, len(elements)) if hooks.start_from and model else None
     )
-    known = known_distances(model, len(elements)) if hooks.start_from and model else None
     extent = extent_of(loaders["train"], scale > 1, known, bool(hooks.topology))
     if stored is not None:
         model = model if has_custom_part(stored["model"]) else rebuild(stored["model"])
@@ -166,7 +176,7 @@ def prepare(
     settings, packed = _pack(settings, loaders, seconds, repeats)
     unlabelled = 0 if stream else int((~useful).sum())
     plan = Plan(
-        settings, hooks, layout, model, params, references, unit, terms, fields, packed,
+        settings, hooks, layout, model, params, references, unit, terms, packed,
         given, stream, unlabelled, settings.time or seconds, split, anchors,
     )  # fmt: skip
     return plan if direct else dataclasses.replace(plan, settings=_with_length(plan, scale))

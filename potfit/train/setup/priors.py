@@ -8,13 +8,15 @@ import jax
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.evaluation.predictors import BatchPredictor
+from potfit.data.labels import LABELS
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges
+from potfit.inference.evaluator import Evaluator
 from potfit.models import ZBL, Model, Sum
-from potfit.models.beads.model import BeadModel, is_only_pairs
+from potfit.models.beads.model import BeadModel, is_bead_model
 from potfit.models.beads.topology import partners_within
+from potfit.models.protocol import abilities_of
 from potfit.potential import Potential, load
 from potfit.train.settings.groups import CUSTOM, Settings
 from potfit.train.settings.hooks import Hooks
@@ -30,7 +32,7 @@ def with_priors(wanted: Settings, hooks: Hooks) -> Hooks:
         raise PotfitError("Frames of beads cannot be streamed. Leave the setting stream out.")
     if hooks.priors is None:
         return hooks
-    if not isinstance(hooks.priors.model, BeadModel):
+    if not is_bead_model(hooks.priors.model):
         raise PotfitError("priors must be one potential of beads. Make it by thermo.make_priors.")
     if hooks.start_from is not None:
         raise PotfitError(
@@ -49,16 +51,13 @@ def less_priors(sets: dict[str, Dataset], priors: Potential) -> dict[str, Datase
         raise PotfitError(
             f"No training frame has a bead {absent[0]}. Add some, or take it out of the topology."
         )
-    predict, remainders = BatchPredictor(priors), {}
+    predict, remainders = Evaluator(priors), {}
     for name, data in sets.items():
-        found: Any = predict(data)
+        found = predict(data)
         if not np.isfinite(found.energies).all():
             raise broken_frame(data.place(int(np.isfinite(found.energies).argmin())))
-        remainders[name] = dataclasses.replace(
-            data,
-            energies=data.energies - found.energies,
-            forces=data.forces - found.forces,
-            stresses=data.stresses - found.stresses,
+        remainders[name] = data.with_labels(
+            {own.name: own.values(data) - found.by_label[own.name] for own in LABELS}
         )
     return remainders
 
@@ -75,7 +74,7 @@ def exclude_pairs(loaders: Iterable[Loader], priors: Potential, model: Model | s
     """Take the excluded pairs out of the neighbor lists, if this model will not see them."""
     assert priors.topology is not None
     partners = partners_within(priors.topology, priors.topology.exclusions)
-    if partners.size and (model == "pair" or is_only_pairs(model)):
+    if partners.size and (model == "pair" or abilities_of(model).only_pairs):
         for loader in loaders:
             loader.edges = without_partners(loader, partners)
 

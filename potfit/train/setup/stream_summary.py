@@ -1,20 +1,21 @@
 """One pass over stores that will be streamed, for what a fit must know of all their frames."""
 
 import dataclasses
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from potfit.data import Dataset
+from potfit.data.labels import Label
 from potfit.data.sources.store_view import StoreView
 from potfit.data.states import first_of_each_state
+from potfit.data.summary import describe_labels
 from potfit.graph.packing import shuffled
 from potfit.runs.processes import Processes
 from potfit.support.wording import counted
-from potfit.train.fingerprint import digest_data
-from potfit.train.settings.groups import Settings
+from potfit.train.fingerprint import digest_data, short_hash
+from potfit.train.settings.groups import DataSettings
 from potfit.train.settings.terms import group_names
 
 _ATOMS_AT_ONCE = 500_000
@@ -41,12 +42,8 @@ class StreamSummary:
     trained: np.ndarray
 
     def summary(self) -> str:
-        counts = self.label_counts
-        return (
-            f"{counted(len(self.view), 'frame')}, streamed from disk\n"
-            f"Labels: {counted(counts['energy'], 'energy')}, "
-            f"{counted(counts['forces'], 'force component')}, {counted(counts['stress'], 'stress')}"
-        )
+        labels = describe_labels(self.label_counts)
+        return f"{counted(len(self.view), 'frame')}, streamed from disk\nLabels: {labels}"
 
     def sample(self) -> Dataset:
         """Training frames that stand for all when defaults, shapes and references are chosen."""
@@ -56,14 +53,19 @@ class StreamSummary:
         return self.view.read(np.union1d(order, self.witnesses))
 
 
-def survey(
-    view: StoreView, settings: Settings, fields: Sequence[str], processes: Processes
+def summarize_stream(
+    view: StoreView,
+    settings: DataSettings,
+    fields: Sequence[str],
+    labels: Sequence[Label],
+    processes: Processes,
 ) -> StreamSummary:
     """Each process reads its share of the frames, and all get the same result."""
     ends = np.flatnonzero(np.diff(np.cumsum(view.atom_counts) // _ATOMS_AT_ONCE)) + 1
     parts = np.split(np.arange(len(view)), ends)
     own = [
-        _look(view, frames, settings, fields) for frames in parts[processes.index :: processes.size]
+        _look(view, frames, settings, fields, labels)
+        for frames in parts[processes.index :: processes.size]
     ]
     by_process = processes.gather(own)
     found = [
@@ -74,9 +76,7 @@ def survey(
     for part in found:
         witnesses = part["witnesses"] | witnesses
     hashes = {
-        name: hashlib.sha256("".join(part["parts"][name] for part in found).encode()).hexdigest()[
-            :16
-        ]
+        name: short_hash("".join(part["parts"][name] for part in found).encode())
         for name in found[0]["parts"]
     }
     return StreamSummary(
@@ -90,7 +90,11 @@ def survey(
 
 
 def _look(
-    view: StoreView, frames: np.ndarray, settings: Settings, fields: Sequence[str]
+    view: StoreView,
+    frames: np.ndarray,
+    settings: DataSettings,
+    fields: Sequence[str],
+    labels: Sequence[Label],
 ) -> dict[str, Any]:
     data = view.read(frames, check=False)
     numbers, owners = data.numbers, data.frame_of_atom
@@ -110,7 +114,7 @@ def _look(
     # The audit sees only the sample, which must hold every charge and spin.
     witnesses |= {name: int(frames[own]) for name, own in first_of_each_state(data).items()}
     return digest_data(data, fields) | {
-        "labels": data.label_counts(),
+        "labels": data.label_counts(labels),
         "groups": list(set(group_names(data, settings.group_field)) - {None}),
         "witnesses": witnesses,
     }

@@ -14,13 +14,13 @@ from ase import Atoms
 from potfit.data import Dataset, read
 from potfit.data.dataset import Source, join
 from potfit.data.elements import chemical_symbols
-from potfit.data.references import counted_energies, reference_energies
-from potfit.data.weights import label_weights
+from potfit.data.labels import ENERGY, FORCES
+from potfit.data.references import reference_energies
 from potfit.graph.batch import Loader
 from potfit.models import ACE
 from potfit.models.basis.lengths import as_lengths
 from potfit.neighbors.lattice import volumes
-from potfit.runtime import core_count
+from potfit.support.machine import core_count
 from potfit.train.linear.design import design_for
 from potfit.train.linear.solving import Data, solve
 from potfit.train.settings.groups import Settings
@@ -47,7 +47,7 @@ VACANCY_REPEATS = 4
 
 def vacancy_frames(train: Dataset, cutoff: float, count: int) -> list[Dataset]:
     """Up to `count` frames for each element that has crystals of its own, but no vacancies."""
-    labelled = counted_energies(train) & train.pbc.all(axis=1)
+    labelled = ENERGY.counts_in(train) & train.pbc.all(axis=1)
     pure = labelled[:, None] & (train.compositions() == train.atom_counts[:, None])
     with ThreadPoolExecutor(core_count()) as pool:
         found = pool.map(partial(_for_element, cutoff, count), (train[own] for own in pure.T))
@@ -69,7 +69,7 @@ def _for_element(cutoff: float, count: int, data: Dataset) -> Dataset | None:
     chosen = [*cold, *warm[:: max(len(warm) // count, 1)]][:count]
     crystals = join([_repeated(data[frame]) for frame in chosen])
     teacher = _teacher(data, cutoff)
-    weight = _ENERGY_WEIGHT * label_weights(data).energies.mean()
+    weight = _ENERGY_WEIGHT * ENERGY.weights(data).mean()
     crystals = dataclasses.replace(crystals, frame_weights=np.full(len(crystals), weight))
     return None if teacher is None else _with_vacancy(crystals, *teacher)
 
@@ -82,7 +82,7 @@ def _has_vacancies(sizes: np.ndarray) -> bool:
 
 def _repeated(frame: Dataset) -> Dataset:
     atoms = Atoms(frame.numbers, frame.positions, cell=frame.cells[0], pbc=True)
-    repeats, counts = np.ones(3, int), label_weights(frame).forces > 0
+    repeats, counts = np.ones(3, int), FORCES.weights(frame) > 0
     while repeats.prod() * len(atoms) < _FEWEST_SITES or (
         np.ptp(lengths := repeats * atoms.cell.lengths()) > 0.3 * lengths.max()
         and repeats.prod() * len(atoms) < 2 * _FEWEST_SITES

@@ -10,14 +10,14 @@ import optax
 from potfit.exceptions import PotfitError
 from potfit.learn.soap import scale_by_soap
 from potfit.support.wording import suggest
-from potfit.train.settings.groups import CUSTOM, Settings
+from potfit.train.settings.groups import CUSTOM, OptimizerSettings
 from potfit.train.settings.hooks import Hooks
 
 Factory = Callable[..., optax.GradientTransformation]
 
 
 def build_optimizer(
-    settings: Settings, hooks: Hooks, rate: Any
+    settings: OptimizerSettings, hooks: Hooks, rate: Any
 ) -> optax.GradientTransformationExtraArgs:
     """Clipping, the optimizer and weight decay. The layout of its state does not depend on `rate`.
 
@@ -39,7 +39,7 @@ def build_optimizer(
     return optax.chain(*parts)
 
 
-def check_optimizer(settings: Settings, hooks: Hooks, template: Any) -> None:
+def check_optimizer(settings: OptimizerSettings, hooks: Hooks, template: Any) -> None:
     """Raise if the optimizer cannot be made, or cannot take a step with its options."""
 
     def try_out(params: Any) -> Any:

@@ -1,56 +1,20 @@
-"""Weights of frames, of atoms and of single labels.
-
-Those of single labels are fields under MACE's names, so that every file format carries them.
-"""
+"""Taking the weights of frames, of atoms and of single labels out of a file's frames."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
-from potfit.data.dataset import Dataset
+from potfit.data.labels import WEIGHT_FIELDS
 from potfit.data.reading.frames import Frame, Reading
 from potfit.data.reading.keys import Keys
 from potfit.data.reading.labels import as_numbers
 from potfit.support.wording import counted
 
-_ENERGY, _FORCES, _STRESS, _VIRIAL = LABEL_WEIGHT_FIELDS = tuple(
-    f"config_{label}_weight" for label in ("energy", "forces", "stress", "virials")
-)
+_ENERGY, _FORCES, _STRESS, _VIRIAL = WEIGHT_FIELDS
 _LABEL_WEIGHT_KEY = re.compile(r"(?:config_)?(energy|force|stress|virial)s?_weights?")
 _FIELD_OF_WORD = {"energy": _ENERGY, "force": _FORCES, "stress": _STRESS, "virial": _VIRIAL}
 _FRAME_WEIGHT_KEYS = ("weight", "config_weight")
 _ATOM_WEIGHT_KEY = re.compile(r"(?:atom|forces?)_weights?")
-
-
-class LabelWeights(NamedTuple):
-    """What each label counts in a loss, with the weights of its frame and its atom included.
-
-    Attributes:
-        energies: (frames,).
-        forces: (atoms,).
-        stresses: (frames,).
-    """
-
-    energies: np.ndarray
-    forces: np.ndarray
-    stresses: np.ndarray
-
-
-def label_weights(data: Dataset) -> LabelWeights:
-    """The weights of a data set's labels."""
-
-    def weights(*names: str) -> np.ndarray:
-        # A weight of zero has removed its label, unless that came from the other of two names.
-        factors = np.ones(len(data))
-        for name in reversed(names):
-            if name in data.frame_fields:
-                given = np.array(data.frame_fields[name].tolist(), dtype=float)
-                factors = np.where(given > 0, given, factors)
-        return data.frame_weights * factors
-
-    forces = data.atom_weights * weights(_FORCES)[data.frame_of_atom]
-    return LabelWeights(weights(_ENERGY), forces, weights(_STRESS, _VIRIAL))
 
 
 def take_weights(reading: Reading, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,8 +39,8 @@ def settle_label_weights(reading: Reading, keys: Keys) -> None:
         for key in reading.keys(per_atom=False)
         if (match := _LABEL_WEIGHT_KEY.fullmatch(key.lower()))
     }
-    labels = dict(zip(LABEL_WEIGHT_FIELDS, keys, strict=True))
-    removed = dict.fromkeys(LABEL_WEIGHT_FIELDS, 0)
+    labels = dict(zip(WEIGHT_FIELDS, keys, strict=True))
+    removed = dict.fromkeys(WEIGHT_FIELDS, 0)
     for frame in reading.frames if names else ():
         weights = _take_label_weights(reading, frame, names)
         _pass_tensor_weight(frame, keys, weights)

@@ -1,0 +1,207 @@
+"""`Evaluator`: structures in, named arrays out. Whatever runs a potential goes through it."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from time import monotonic
+from typing import Any
+
+import jax
+import numpy as np
+from ase import Atoms
+
+from potfit.data import Dataset
+from potfit.data.dataset import runs_of_frames
+from potfit.data.labels import ENERGY
+from potfit.exceptions import PotfitError
+from potfit.graph import Graph
+from potfit.graph.batch import Loader
+from potfit.graph.edges import Edges, structure_edges
+from potfit.graph.packing import Group, plan_batches
+from potfit.graph.shapes import frame_work, group_frames, roomy_shape, shape_work
+from potfit.graph.table import Placement, Shape, tabulate
+from potfit.inference.derivatives import FEATURES, energy_gradients, predict_members
+from potfit.inference.estimator import stored_estimator
+from potfit.inference.predictions import Predictions, Readings, gather_atoms
+from potfit.learn.validation import sweep
+from potfit.neighbors.lattice import COINCIDENCE
+from potfit.potential import Potential
+from potfit.runtime import QuickJit, precision, prepare_runtime, require_own_jax
+from potfit.support.profile import device_profile
+
+# Below this work, padding is cheaper than compiling a tighter shape.
+_SMALL_WORK = 2000
+
+
+class Evaluator:
+    """Builds graphs, compiles for few shapes, runs the model and takes the padding off.
+
+    Args:
+        features: Whether readings have features. By default they do if there is an uncertainty.
+
+    Attributes:
+        estimator: That of the potential's uncertainty, if it has one.
+        shapes: Those that single structures have been run in.
+    """
+
+    def __init__(self, potential: Potential, features: bool = False) -> None:
+        self.potential, self.estimator = potential, stored_estimator(potential)
+        self._features = features or self.estimator is not None
+        self.shapes: list[Shape] = []
+        self._pack_shapes: set[Shape] = set()
+        # They go to the device with the first structure, in the process that computes it.
+        self._params: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # jax would unpickle float64 arrays as float32.
+        return vars(self) | {"_params": None}
+
+    def structure(self, atoms: Atoms) -> Readings:
+        """One structure, as in a step of MD."""
+        species = self.potential.species_of(atoms)
+        edges = structure_edges(atoms, self.potential.cutoff, self.potential.dtype)
+        _refuse_coinciding_atoms(edges)
+        outputs = jax.device_get(self._outputs(self._graph(edges, species)))
+        features = outputs.pop(FEATURES)[: len(atoms)] if self._features else None
+        by_member = {name: own[:, : len(atoms)].astype(float) for name, own in outputs.items()}
+        return Readings(edges, species, by_member, features)
+
+    def edge_gradients(self, edges: Edges, species: np.ndarray, owned: int) -> tuple[Any, Any]:
+        """For a domain of an MD code: the energies (owned,) in eV of its first atoms, and the
+        gradient (edges, 3) of their sum by the edge vectors in eV/Å."""
+        graph = self._graph(edges, species)
+        counted = np.arange(len(graph.species)) < owned
+        gradients, outputs = self._run("gradients", energy_gradients, graph, counted)
+        # The table has each atom's first edges, and then those that went on in extra rows.
+        ranks = np.arange(len(edges.neighbors)) - np.repeat(
+            edges.first_edges, edges.neighbor_counts
+        )
+        places = np.empty(len(ranks), np.int64)
+        order = np.argsort(ranks >= graph.neighbors.shape[1], kind="stable")
+        places[order] = np.flatnonzero(graph.edge_mask)
+        references = np.array(list(self.potential.reference_energies.values()))[species[:owned]]
+        along = np.asarray(gradients["vectors"]).reshape(-1, 3).take(places, axis=0)
+        return np.asarray(outputs[ENERGY.name])[:owned] + references, along.astype(float)
+
+    def __call__(self, data: Dataset, deadline: float = math.inf) -> Predictions:
+        """The predictions for all frames, or for those that are done at `deadline`.
+
+        It is on the monotonic clock. The frames are taken in order, and one batch is always run.
+        """
+        parts, finished, labels = [], [], self.potential.labels
+        for frames, loader in self.parts(data):
+            readings, done = self.frames(loader, deadline=deadline)
+            uncertainty = self.estimator and self.estimator(readings)
+            own = Predictions.of(loader, readings.by_atom, labels)
+            parts.append((own.by_label, uncertainty))
+            finished += frames[done].tolist()
+            if monotonic() > deadline:
+                break
+        by_label, uncertainty = jax.tree.map(lambda *own: np.concatenate(own), *parts)
+        found = Predictions(data, by_label, uncertainty, labels)
+        return found if len(finished) == len(data) else found[np.array(finished)]
+
+    def parts(self, data: Dataset) -> Iterator[tuple[np.ndarray, Loader]]:
+        """Runs of frames whose neighbor lists fit into memory, each with its indices."""
+        for frames in runs_of_frames(data.atom_counts) if len(data) else ():
+            part = data if len(frames) == len(data) else data[frames]
+            yield frames, self.potential.loader_for(part, ())
+
+    def frames(
+        self, loader: Loader, *, roomy: bool = False, deadline: float = math.inf
+    ) -> tuple[Readings, np.ndarray]:
+        """The readings of a loader's frames, and (frames,) whether each was done in time.
+
+        With `roomy` it compiles one shape, in which `settle_shape` finds room for similar frames.
+        """
+        edges, profile = loader.edges, device_profile()
+        most = 1 if roomy else min(1 + int(frame_work(edges).sum()) // profile.work_per_shape, 3)
+        groups = group_frames(edges, profile.pack_atoms, most, sorted(self._pack_shapes))
+        if roomy:
+            shape = groups[0].shape
+            shape = shape._replace(extra_rows=shape.extra_rows + shape.atoms // 8)
+            groups = [Group(shape, groups[0].frames)]
+        self._pack_shapes |= {group.shape for group in groups}
+        self._compiled_shapes().update(self._pack_shapes)
+        whole, done = dict[str, np.ndarray](), np.zeros(len(loader.data), bool)
+        batches = loader.batches(plan_batches(edges, groups, 1))
+        for batch, outputs in sweep(lambda own: self._outputs(_first_pack(own.graph)), batches):
+            by_atom = {
+                name: own[None] if name == FEATURES else own.swapaxes(0, 1)[None]
+                for name, own in jax.device_get(outputs).items()
+            }
+            gather_atoms(whole, loader.data, batch, by_atom)
+            done[batch.frames[batch.frames >= 0]] = True
+            if monotonic() > deadline:
+                break
+        features = whole.pop(FEATURES, None)
+        by_member = {name: own.swapaxes(0, 1).astype(float) for name, own in whole.items()}
+        return Readings(edges, loader.species, by_member, features), done
+
+    def settle_shape(self, data: Dataset) -> bool:
+        """Choose shapes for all these frames, and say whether that costs a compilation.
+
+        It is never more than one, and none if a shape that the potential has run in holds them.
+        """
+        edges, known = self.potential.loader_for(data, ()).edges, self._compiled_shapes()
+        groups = group_frames(edges, device_profile().pack_atoms, 1, sorted(known))
+        self._pack_shapes |= {group.shape for group in groups}
+        return not self._pack_shapes <= known
+
+    def shape_for(self, neighbor_counts: np.ndarray) -> Shape:
+        """A shape that is compiled already if one fits well enough, or else one with headroom."""
+        needed = shape_work(Shape(1, len(neighbor_counts), 0, math.ceil(neighbor_counts.mean())))
+        fitting = (shape for shape in self.shapes if shape.holds(neighbor_counts))
+        best = min(fitting, key=shape_work, default=None)
+        if best is None or shape_work(best) > max(3 * needed, _SMALL_WORK):
+            best = roomy_shape(neighbor_counts)
+            self.shapes += [best] * (best not in self.shapes)
+        return best
+
+    def _compiled_shapes(self) -> set[Shape]:
+        return self.potential.compiled.setdefault(f"shapes {self._features}", set())
+
+    def _graph(self, edges: Edges, species: np.ndarray) -> Graph:
+        placement = Placement(edges, [[0]], self.shape_for(edges.neighbor_counts))
+        return _first_pack(tabulate(edges, species, placement, self.potential.abilities.inputs))
+
+    def _outputs(self, graph: Graph) -> dict[str, jax.Array]:
+        predict = partial(predict_members, features=self._features)
+        return self._run(f"outputs {self._features}", predict, graph)
+
+    def _run(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(model, params, *arguments)`, compiled once for the potential under a name."""
+        potential = self.potential
+        require_own_jax()
+        if name not in potential.compiled:
+            potential.compiled[name] = QuickJit(partial(function, potential.model))
+        if self._params is None:
+            prepare_runtime()
+        with precision(potential.dtype):
+            if self._params is None:
+                self._params = jax.device_put(potential.params)
+            return potential.compiled[name](self._params, *arguments)
+
+
+def compile_seconds(potential: Potential) -> float:
+    """The time to compile its forces for one shape, from counts and never from a clock."""
+    return 0.3 + potential.abilities.compile_seconds
+
+
+def work_per_second(potential: Potential) -> float:
+    """Likewise, the edges of work that it gives forces for in a second."""
+    return device_profile().prediction_rate / (0.3 + potential.abilities.edge_cost)
+
+
+def _first_pack(graphs: Graph) -> Graph:
+    return jax.tree.map(lambda array: array[0], graphs)
+
+
+def _refuse_coinciding_atoms(edges: Edges) -> None:
+    close = np.flatnonzero(np.einsum("ek,ek->e", edges.vectors, edges.vectors) < COINCIDENCE**2)
+    if len(close):
+        center = np.searchsorted(edges.first_edges, close[0], side="right") - 1
+        raise PotfitError(
+            f"Atoms {center} and {edges.neighbors[close[0]]} coincide (counting from 0), perhaps "
+            "through the periodic boundary. Remove one."
+        )
