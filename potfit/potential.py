@@ -28,8 +28,8 @@ from potfit.models.ensemble import Ensemble
 from potfit.models.protocol import Abilities, abilities_of, check_model
 from potfit.runtime import precision
 from potfit.support.archive import DAMAGE, checksum, read_archive, write_archive
-from potfit.support.atomic_write import PathLike
-from potfit.support.templates import html_of
+from potfit.support.destinations import PathLike
+from potfit.support.tables import html_of
 from potfit.support.validation import validate
 from potfit.support.wording import counted, listed
 

@@ -15,8 +15,7 @@ from numpy.typing import DTypeLike
 
 from potfit.exceptions import PotfitError
 from potfit.support.compile_cache import cache_compilations, compile_afresh
-from potfit.support.machine import core_count
-from potfit.support.profile import device_profile
+from potfit.support.machine import core_count, device_profile
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**26}

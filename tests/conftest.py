@@ -1,10 +1,16 @@
+import dataclasses
 import importlib.metadata
 import os
+import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from potfit.exceptions import PotfitWarning
+from potfit.support import machine
 
 # Workers that compete for cores lose much of their time in threads that wait for each other.
 _CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
@@ -28,6 +34,9 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# It is loaded after this file, so that NumPy sees the settings above.
+pytest_plugins = ["tests.alloy"]
 
 
 # These start first, or one worker would be left with them at the end.
@@ -66,3 +75,48 @@ def public_data():
     if os.environ.get("CI"):
         pytest.fail("POTFIT_DATA must name the folder of public data in CI")
     pytest.skip("set POTFIT_DATA to the folder of public data")
+
+
+@pytest.fixture(autouse=True)
+def shown_warnings(monkeypatch):
+    """potfit's warnings reach standard error, as they do outside pytest."""
+    record = warnings.showwarning
+
+    def show(message, category, *place):
+        if category is PotfitWarning:
+            print(f"Warning: {message}", file=sys.stderr)
+        else:
+            record(message, category, *place)
+
+    monkeypatch.setattr(warnings, "showwarning", show)
+
+
+@pytest.fixture
+def small_device(monkeypatch):
+    """A function that changes sizes in the device's profile, for one test."""
+
+    def change(**sizes):
+        monkeypatch.setattr(
+            machine, "_CURRENT", dataclasses.replace(machine.device_profile(), **sizes)
+        )
+
+    return change
+
+
+@pytest.fixture(scope="session")
+def inputs():
+    """The folder of small files that each stand for a kind of fault."""
+    return Path(__file__).parent / "inputs"
+
+
+@pytest.fixture
+def file_of(tmp_path):
+    """Write text or bytes to a new file, and give its path."""
+
+    def write(content, name="frames.xyz"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

@@ -8,7 +8,6 @@ import numpy as np
 
 from potfit.audit import (
     consistency,
-    electrons,
     false_labels,
     lengths,
     offsets,
@@ -17,6 +16,7 @@ from potfit.audit import (
     sizes,
     structures,
 )
+from potfit.audit import structures as electrons
 from potfit.audit.features import count_terms
 from potfit.audit.linear_fit import ForceFit
 from potfit.audit.problem import Problem, for_its_files_alone

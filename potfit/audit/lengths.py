@@ -12,7 +12,8 @@ from potfit.audit.remedies import conventions_of, length_options
 from potfit.audit.sampling import frames_by_part
 from potfit.audit.structures import geometry_of
 from potfit.audit.verdicts import Verdict
-from potfit.data import bonds, units
+from potfit.data import elements as bonds
+from potfit.data import units
 from potfit.data.dataset import Dataset
 from potfit.exceptions import PotfitError
 

@@ -15,11 +15,10 @@ from potfit.data.labels import LABELS, Label, as_rows
 from potfit.data.options import ReadOptions
 from potfit.data.splitting import frame_keys, held_out
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike
-from potfit.support.destinations import FileId
+from potfit.support.destinations import FileId, PathLike
 from potfit.support.limits import MOST_FIELDS, require_within
-from potfit.support.profile import device_profile
-from potfit.support.templates import html_of
+from potfit.support.machine import device_profile
+from potfit.support.tables import html_of
 from potfit.support.validation import Weight, Whole, validated
 from potfit.support.wording import counted, spell_option
 
@@ -194,7 +193,7 @@ class Dataset:
         return f"{self.sources[source].name}, frame {frame}"
 
     def label_counts(self, labels: Iterable[Label] = LABELS) -> dict[str, int]:
-        """By label, the number of frames that have it, or for one of atoms that of its components."""
+        """By label, how many frames have it, or for one of atoms how many components there are."""
         known = {own: np.isfinite(as_rows(own.values(self))) for own in labels}
         return {
             own.name: int(np.sum(k if own.per_atom else k.any(axis=1))) for own, k in known.items()

@@ -1,4 +1,4 @@
-"""The table of labels. Batches, the loss, the history, errors, plots and the report loop over it."""
+"""The table of labels. Batches, the loss, the history, errors, plots and reports loop over it."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping

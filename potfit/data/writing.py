@@ -5,8 +5,7 @@ from pathlib import Path
 
 from potfit.data.dataset import Dataset
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike, atomic_path
-from potfit.support.destinations import FileId, check_destination, file_id
+from potfit.support.destinations import FileId, PathLike, atomic_path, check_destination, file_id
 from potfit.support.files import COMPRESSIONS
 
 # Nothing in a file of frames tells who wrote it, and it may be the only copy of its labels.

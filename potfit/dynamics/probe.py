@@ -25,7 +25,7 @@ class OutOfTime(Exception):
 
 
 class _Hurried(Evaluator):
-    """Takes any shape that it has, however much is padding. The deadline is on the monotonic clock."""
+    """Takes any compiled shape, however much is padding. `deadline` is on the monotonic clock."""
 
     def __init__(self, potential: Potential, deadline: float) -> None:
         super().__init__(potential)

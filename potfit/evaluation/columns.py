@@ -108,7 +108,8 @@ def atom_columns(predictions: Predictions) -> dict[str, np.ndarray]:
 
 def _values(predictions: Predictions, per_atom: bool) -> dict[str, np.ndarray]:
     """The labels that are numbers or vectors, and their predictions."""
-    columns, endings = {}, {(): [""], (3,): ["_x", "_y", "_z"]}
+    columns: dict[str, np.ndarray] = {}
+    endings = {(): [""], (3,): ["_x", "_y", "_z"]}
     for (label, over_atoms), (predicted, labels) in predictions.pairs.items():
         if label.per_atom == per_atom and not over_atoms:
             for name, values in ((label.noun, labels), (f"predicted_{label.noun}", predicted)):

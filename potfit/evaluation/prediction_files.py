@@ -14,8 +14,7 @@ from potfit.data.labels import as_rows
 from potfit.evaluation.columns import force_errors, frame_columns, frame_errors
 from potfit.exceptions import PotfitError
 from potfit.inference.predictions import Predictions
-from potfit.support.atomic_write import PathLike
-from potfit.support.destinations import check_destination, marked_by
+from potfit.support.destinations import PathLike, check_destination, marked_by
 from potfit.support.files import COMPRESSIONS, open_text
 from potfit.support.tables import write_csv
 

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from potfit.data import Dataset, read
 from potfit.data.elements import chemical_symbols
-from potfit.data.formulas import doubt_about
 from potfit.data.labels import ENERGY, LABELS, Quantity, quantities_of, telling
-from potfit.data.references import fit_by_composition
+from potfit.data.references import doubt_about, fit_by_composition
 from potfit.evaluation.breakdown import Breakdown
 from potfit.evaluation.columns import atom_columns, frame_columns
 from potfit.evaluation.errors import (
@@ -27,7 +26,7 @@ from potfit.evaluation.worst import ATOMS, Worst
 from potfit.exceptions import PotfitError
 from potfit.inference.predictions import Predictions
 from potfit.potential import Potential
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.support.tables import Table, data_frame
 from potfit.support.validation import Whole, validate, validated
 from potfit.support.wording import as_listed

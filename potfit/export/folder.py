@@ -15,8 +15,7 @@ import potfit
 from potfit.exceptions import PotfitError
 from potfit.models.description import describe, has_custom_part
 from potfit.potential import Potential, PotentialLike
-from potfit.support.atomic_write import PathLike, atomic_path, remove_leftovers
-from potfit.support.destinations import check_destination
+from potfit.support.destinations import PathLike, atomic_path, check_destination, remove_leftovers
 
 RECORD = "export.json"
 # Not potential.h5, so that an export into the folder of a fit leaves that file alone.

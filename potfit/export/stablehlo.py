@@ -19,7 +19,7 @@ from potfit.models.protocol import require_edges_alone
 from potfit.neighbors.skin import in_rows
 from potfit.potential import PotentialLike, as_potential
 from potfit.runtime import precision, prepare_runtime
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 
 _PROGRAM = "potential.jax"
 _ARGUMENTS = {

@@ -13,11 +13,11 @@ from potfit.exceptions import PotfitError
 from potfit.export.folder import Results, read_record
 from potfit.export.frames import trial_frames
 from potfit.export.lammps.running import lammps_results
-from potfit.export.openmm.force import openmm_frame, openmm_results
+from potfit.export.openmm import openmm_frame, openmm_results
 from potfit.export.stablehlo import stablehlo_results
 from potfit.inference.calculator import Calculator, UncertaintyWarning
 from potfit.potential import Potential, PotentialLike, as_potential
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.support.validation import Count, validated
 from potfit.support.wording import counted
 

@@ -10,8 +10,8 @@ from ase import Atoms
 from ase.outputs import Properties, all_outputs
 
 from potfit.data.elements import NAME_FIELD
-from potfit.data.formulas import doubt_about
 from potfit.data.labels import ENERGY, FORCES, STRESS
+from potfit.data.references import doubt_about
 from potfit.exceptions import PotfitError, PotfitWarning
 from potfit.inference.estimator import Estimator, describe_uncertainty
 from potfit.inference.evaluator import Evaluator

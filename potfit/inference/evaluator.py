@@ -27,7 +27,7 @@ from potfit.learn.validation import sweep
 from potfit.neighbors.lattice import COINCIDENCE
 from potfit.potential import Potential
 from potfit.runtime import QuickJit, precision, prepare_runtime, require_own_jax
-from potfit.support.profile import device_profile
+from potfit.support.machine import device_profile
 
 # Below this work, padding is cheaper than compiling a tighter shape.
 _SMALL_WORK = 2000

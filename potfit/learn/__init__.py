@@ -4,11 +4,9 @@ Parameters and batches are any pytrees; each leaf of a batch has the samples on 
 Nothing here knows of atoms. No result depends on the number of devices, beyond rounding.
 """
 
-from potfit.learn.loss import Loss
-from potfit.learn.means import huber_loss, identity_loss, length_loss, mae_loss, mse_loss
-from potfit.learn.objective import shmap_loss_fn
+from potfit.learn.loss import Loss, huber_loss, identity_loss, length_loss, mae_loss, mse_loss
+from potfit.learn.objective import pmap_update_fn, shmap_loss_fn, shmap_update_fn, step_optimizer
 from potfit.learn.sharding import shmap_model
-from potfit.learn.update import pmap_update_fn, shmap_update_fn, step_optimizer
 from potfit.learn.validation import init_val_loss_fn, init_val_predictions
 
 __all__ = [

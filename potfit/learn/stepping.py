@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from potfit.exceptions import PotfitError
-from potfit.learn.samples import PyTree
+from potfit.learn.sharding import PyTree
 
 
 class Weights(NamedTuple):

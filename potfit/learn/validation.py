@@ -14,8 +14,7 @@ from jax.sharding import Mesh
 
 from potfit.exceptions import PotfitError
 from potfit.learn.objective import LossFunction, Score, score
-from potfit.learn.samples import PyTree, first_samples, pad_samples
-from potfit.learn.sharding import BatchedModel, Devices
+from potfit.learn.sharding import BatchedModel, Devices, PyTree, first_samples, pad_samples
 
 if TYPE_CHECKING:
     from jax_sgmc.data import DataLoader

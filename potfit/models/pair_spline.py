@@ -9,8 +9,7 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.models.basis.bonding import held_apart
-from potfit.models.basis.lengths import Lengths, seeing_down_to, settle_lengths
+from potfit.models.basis.lengths import Lengths, held_apart, seeing_down_to, settle_lengths
 from potfit.models.basis.linear import Linear, Polynomials, Products
 from potfit.models.basis.splines import spline
 from potfit.models.pairwise import Pairwise

@@ -95,7 +95,7 @@ def abilities_of(model: Any) -> Abilities:
 def _is_replaced(model: Any, name: str) -> bool:
     """Whether `__call__` comes from a subclass of the class that `name` comes from."""
     owners = [vars(kind) for kind in type(model).__mro__]
-    nearest = next((own for own in owners if name in own or "__call__" in own), {})
+    nearest: Any = next((own for own in owners if name in own or "__call__" in own), {})
     return name not in nearest and any(name in own for own in owners)
 
 

@@ -111,7 +111,7 @@ class Sum(Terms):
 
     def adapted(self, params: list[Any], *wanted: Any) -> tuple["Sum", list[Any]]:
         pairs = zip(self.terms, params, strict=True)
-        terms, params = zip(*(add_elements(*pair, *wanted) for pair in pairs), strict=True)  # type: ignore[assignment]
+        terms, params = zip(*(add_elements(*pair, *wanted) for pair in pairs), strict=True)
         return dataclasses.replace(self, terms=terms), list(params)
 
 

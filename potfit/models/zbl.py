@@ -9,8 +9,7 @@ import numpy as np
 from ase import units
 
 from potfit.exceptions import PotfitError
-from potfit.models.basis.bonding import smooth_step
-from potfit.models.basis.lengths import Lengths, as_lengths, settle_lengths
+from potfit.models.basis.lengths import Lengths, as_lengths, settle_lengths, smooth_step
 from potfit.models.pairwise import Pairwise
 from potfit.models.protocol import Abilities
 

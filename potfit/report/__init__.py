@@ -1,6 +1,5 @@
 """The report: one HTML file that needs no network, made within a budget of time."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,7 @@ from potfit.report.contents import Contents, commands_after_evaluation, commands
 from potfit.report.figures import draw
 from potfit.report.measuring import measure
 from potfit.report.page import page
-from potfit.support.atomic_write import PathLike, atomic_path
-from potfit.support.destinations import check_destination, is_report
+from potfit.support.destinations import PathLike, atomic_path, check_destination, is_report
 
 __all__ = ["check_report_path", "write_evaluation_report", "write_fit_report"]
 

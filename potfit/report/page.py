@@ -14,8 +14,7 @@ from potfit.report.contents import Contents
 from potfit.report.figures import breakdown_keys, key_name
 from potfit.report.verdict import HEADLINES, judge, relative_force_error
 from potfit.support.machine import core_count
-from potfit.support.tables import Column, Table
-from potfit.support.templates import render
+from potfit.support.tables import Column, Table, render
 from potfit.support.wording import counted, in_thousandths, thousandth_of
 from potfit.support.yaml_text import yaml_text
 

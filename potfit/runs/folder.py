@@ -2,20 +2,50 @@
 
 import contextlib
 import csv
+import dataclasses
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import potfit
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
-from potfit.runs.checkpoint import Checkpoint
-from potfit.support.archive import DAMAGE, holds
-from potfit.support.atomic_write import PathLike, atomic_path, remove_leftovers
+from potfit.support.archive import DAMAGE, holds, read_archive, write_archive
+from potfit.support.destinations import PathLike, atomic_path, remove_leftovers
 from potfit.support.lock import locked
 from potfit.support.yaml_text import yaml_text
 
 _OUTPUTS = ("potential.h5", "config.yaml", "history.csv", "checkpoints/best.h5")
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """Attributes:
+    identity: The data and the settings as they were given.
+    problem: What was chosen from them, and the "method" of any trainer but `fit`.
+    progress: The fields of the state that are no arrays.
+    arrays: The others, by their path in the state.
+    """
+
+    identity: dict[str, Any]
+    problem: dict[str, Any]
+    progress: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Checkpoint":
+        """Raises as `read_archive` does."""
+        header, arrays = read_archive(content, "checkpoint", FORMAT_VERSION)
+        return cls(header["identity"], header["problem"], header["progress"], arrays)
+
+    def write(self, path: Path) -> None:
+        header = {name: getattr(self, name) for name in ("identity", "problem", "progress")}
+        header["written_by"] = f"potfit {potfit.__version__}"
+        write_archive(path, "checkpoint", FORMAT_VERSION, header, self.arrays, overwrite=True)
 
 
 class RunFolder:

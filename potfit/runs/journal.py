@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
-from potfit.runs.checkpoint import Checkpoint
-from potfit.runs.folder import RunFolder
+from potfit.runs.folder import Checkpoint, RunFolder
 from potfit.runs.interrupts import Interrupts
 from potfit.runs.processes import Processes
 from potfit.runs.progress import Progress
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 
 _HISTORY_INTERVAL = 5.0  # seconds
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from time import monotonic
 
 from potfit.support.messages import logger, warn
-from potfit.support.quantities import duration
 from potfit.support.tables import plain_lines
+from potfit.support.wording import duration
 
 _ROWS = 20
 _LONGEST_SILENCE = 60.0  # seconds
@@ -80,7 +80,7 @@ class Progress:
         title: str = "",
         units: Sequence[str] = (),
     ) -> None:
-        """Say a row if one is due. The first brings the headings, and units for the last columns."""
+        """Say a row if one is due. The first has headings, and units for the last columns."""
         if step * _ROWS < self._rows_printed * steps and step < steps and not self._is_silent():
             return
         cells = {

@@ -12,8 +12,7 @@ import h5py
 import numpy as np
 
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike, atomic_path
-from potfit.support.destinations import check_destination, marked_by
+from potfit.support.destinations import PathLike, atomic_path, check_destination, marked_by
 from potfit.support.lock import locked_if_result
 
 # What h5py and json raise for a file that is damaged.

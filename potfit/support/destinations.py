@@ -1,15 +1,17 @@
-"""The one rule for every output: it never replaces an input, or a file of someone else's."""
+"""Every output is whole or untouched, and never replaces an input or someone else's file."""
 
 import contextlib
 import contextvars
 import os
+import re
+import secrets
+import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike
 from potfit.support.wording import spell_option
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ _HEAD_BYTES = 4096
 FileId = tuple[int, int, int]
 
 _opened: contextvars.ContextVar[set[FileId]] = contextvars.ContextVar("opened")
+PathLike = str | os.PathLike[str]
 
 
 def check_destination(
@@ -116,3 +119,54 @@ def noting_inputs() -> Iterator[set[FileId]]:
 def note_input(path: PathLike) -> None:
     """Called for each file that a reader takes values from."""
     _opened.get(set()).add(file_id(path))
+
+
+@contextlib.contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Give a temporary path that replaces `path` when the block ends without an error.
+
+    The temporary file lies beside `path` and has its suffix. Missing folders are made.
+    """
+    # Writing through a link keeps the link, as an ordinary write would.
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".{target.stem[:40]}.{secrets.token_hex(4)}.tmp{target.suffix}"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        # A file that was private stays so. There may be none yet, or a file system without modes.
+        with contextlib.suppress(OSError):
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+        _sync_folder(target.parent)
+    except OSError as error:
+        raise PotfitError(
+            f"{path}: cannot be written ({error.strerror or error}). Check the folder, its "
+            "permissions and the free space; what was there before is unchanged."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def remove_leftovers(folder: Path, names: Iterable[str]) -> None:
+    """Remove what a killed `atomic_path` left of the files that match these globs.
+
+    No other process may be writing those files.
+    """
+    for name in map(Path, names):
+        for path in folder.glob(f".{name.stem}.*.tmp{name.suffix}"):
+            if re.search(r"\.[0-9a-f]{8}\.tmp$", path.name.removesuffix(name.suffix)):
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    # Some file systems cannot sync a folder; the file itself is already on disk.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -2,17 +2,17 @@
 
 import csv
 import dataclasses
+import functools
 import io
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike, atomic_path
-from potfit.support.destinations import check_destination, marked_by
-from potfit.support.templates import html_of
+from potfit.support.destinations import PathLike, atomic_path, check_destination, marked_by
 from potfit.support.wording import printable
 
 if TYPE_CHECKING:
@@ -164,3 +164,29 @@ def for_json(value: Any) -> Any:
     if isinstance(value, Table | list | tuple):
         return list(map(for_json, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def render(template: str, **values: Any) -> str:
+    """`template` is a path within the package."""
+    return str(_environment().get_template(template).render(values))
+
+
+def html_of(macro: str, *arguments: Any) -> str:
+    """What a macro of display.html gives."""
+    return str(
+        getattr(_environment().get_template("support/display.html").module, macro)(*arguments)
+    )
+
+
+@functools.cache
+def _environment() -> Any:
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
+        autoescape=True,
+        finalize=lambda value: printable(value, "\n") if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

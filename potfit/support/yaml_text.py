@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.support.files import open_text
 from potfit.support.limits import DEEPEST_NESTING, LONGEST_YAML, MOST_YAML_VALUES
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
-from potfit.runs.checkpoint import Checkpoint
+from potfit.runs.folder import Checkpoint
 from potfit.runs.interrupts import leave
 from potfit.runs.journal import Journal, Snapshot
 from potfit.runs.progress import Progress
-from potfit.support.atomic_write import PathLike
-from potfit.support.quantities import duration
+from potfit.support.destinations import PathLike
+from potfit.support.wording import duration
 
 
 class Interrupted(Exception):
@@ -46,8 +46,9 @@ class StepJournal(Journal):
                 then, now = checkpoint.identity, self.settings
                 if changed := [name for name in then | now if then.get(name) != now.get(name)]:
                     raise PotfitError(
-                        f"{self.folder.name} holds another run, which differs in: {', '.join(changed)}. Repeat "
-                        "the first call to resume it, or start from its potential in another folder."
+                        f"{self.folder.name} holds another run, which differs in: "
+                        f"{', '.join(changed)}. Repeat the first call to resume it, or start from "
+                        "its potential in another folder."
                     )
                 self.progress.go_on_from(
                     checkpoint.progress["step"], checkpoint.progress["seconds"]

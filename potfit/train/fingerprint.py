@@ -13,9 +13,8 @@ from potfit.data import Dataset
 from potfit.data.dataset import ATOM_ARRAYS, FRAME_ARRAYS
 from potfit.exceptions import PotfitError
 from potfit.models.description import describe
-from potfit.runs.checkpoint import Checkpoint
-from potfit.runs.folder import RunFolder
-from potfit.support.quantities import duration
+from potfit.runs.folder import Checkpoint, RunFolder
+from potfit.support.wording import duration
 from potfit.train.schedule import ENDLESS, Pace, with_pace
 from potfit.train.settings.groups import LENGTH_SETTINGS, LengthSettings, Settings
 from potfit.train.settings.hooks import Hooks

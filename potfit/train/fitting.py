@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.train.result import FitResult
 from potfit.train.run import Run
 

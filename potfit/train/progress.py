@@ -11,13 +11,11 @@ from potfit.graph.table import Shape
 from potfit.models.beads.topology import name_of
 from potfit.runs.folder import RunFolder
 from potfit.runs.progress import Progress
-from potfit.support.quantities import duration
-from potfit.support.wording import counted, in_thousandths, thousandth_of
+from potfit.support.wording import counted, duration, in_thousandths, thousandth_of
 from potfit.train.result import FitResult
 from potfit.train.schedule import ENDLESS
 from potfit.train.settings.groups import LEAST_SQUARES, Settings
-from potfit.train.settings.model_names import parts_of_name
-from potfit.train.settings.schema import Curve, Term
+from potfit.train.settings.schema import Curve, Term, parts_of_name
 from potfit.train.setup.plan import Plan
 from potfit.train.state import TrainState
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
-from potfit.runs.checkpoint import Checkpoint
-from potfit.runs.folder import RunFolder
+from potfit.runs.folder import Checkpoint, RunFolder
 from potfit.runs.history import Board
 from potfit.runs.journal import Journal, Snapshot
 from potfit.support.destinations import check_destination, is_report

@@ -10,22 +10,20 @@ from potfit.exceptions import PotfitError
 from potfit.learn.stepping import Weights
 from potfit.models.description import has_custom_part
 from potfit.potential import load
-from potfit.runs.checkpoint import Checkpoint
-from potfit.runs.folder import RunFolder
+from potfit.runs.folder import Checkpoint, RunFolder
 from potfit.runs.interrupts import leave
 from potfit.runs.journal import Journal
 from potfit.runs.processes import Processes
 from potfit.runtime import precision, prepare_runtime
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.support.wording import counted
 from potfit.train.direct_fit import DirectFit
 from potfit.train.finalize import equip, has_sound_start, write_report
 from potfit.train.fingerprint import differences, extend_state, identify, resumed_settings
-from potfit.train.gradient.batches import Batches, MemoryBatches
+from potfit.train.gradient.batches import Batches, MemoryBatches, StreamBatches
 from potfit.train.gradient.loop import Loop
 from potfit.train.gradient.memory import Memory
 from potfit.train.gradient.programs import Programs
-from potfit.train.gradient.stream import StreamBatches
 from potfit.train.gradient.validation import Scorer
 from potfit.train.objective import Objective
 from potfit.train.progress import FitProgress

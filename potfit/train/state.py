@@ -11,9 +11,8 @@ import numpy as np
 from potfit.exceptions import PotfitError
 from potfit.learn.stepping import Weights
 from potfit.potential import Potential
-from potfit.runs.checkpoint import Checkpoint
-from potfit.train.schedule import Pace
-from potfit.train.selection import Selection
+from potfit.runs.folder import Checkpoint
+from potfit.train.schedule import Pace, Selection
 
 
 @dataclasses.dataclass

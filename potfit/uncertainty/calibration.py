@@ -14,10 +14,15 @@ from potfit.exceptions import PotfitError
 from potfit.graph.edges import dataset_edges, dataset_species
 from potfit.graph.packing import shuffled
 from potfit.graph.shapes import frame_work
-from potfit.inference.estimator import GROUP, Estimator, can_have_uncertainty, describe_uncertainty
+from potfit.inference.estimator import (
+    GROUP,
+    Estimator,
+    can_have_uncertainty,
+    describe_uncertainty,
+    fit_whitening,
+)
 from potfit.inference.evaluator import Evaluator, compile_seconds, work_per_second
 from potfit.inference.scale import Scale, choose_limit, fit_scale
-from potfit.inference.whitening import fit_whitening
 from potfit.models.beads.model import require_bead_frames
 from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.support.validation import Seconds, validated

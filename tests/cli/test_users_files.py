@@ -22,7 +22,7 @@ from potfit.data.sources.store_view import StoreView, find_stores
 from potfit.models import LennardJones
 from potfit.runs.folder import RunFolder
 from potfit.runs.progress import Progress
-from potfit.support.atomic_write import atomic_path
+from potfit.support.destinations import atomic_path
 from tests.structures import untrained
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -217,7 +217,7 @@ def test_files_that_the_user_holds_open_can_be_read(tmp_path, locking):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("buffering", [0, -1])
 def test_a_fit_whose_log_is_lost_exits_with_0(run, monkeypatch, buffering):
-    monkeypatch.setattr("potfit.train.fitting.complete", lambda run: Progress.show("a row"))
+    monkeypatch.setattr("potfit.train.fitting.complete", lambda run: Progress(True).say("a row"))
     with Path("/dev/full").open("wb", buffering) as full, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", io.TextIOWrapper(full, write_through=True))
         assert run("fit train.xyz") == (0, "")

@@ -6,7 +6,7 @@ from ase.build import molecule
 from ase.calculators.singlepoint import SinglePointCalculator
 
 import potfit
-from potfit.audit.electrons import check_states
+from potfit.audit.structures import check_states
 
 
 def labelled(atoms, energy, **info):

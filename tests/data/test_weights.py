@@ -3,6 +3,7 @@
 import pytest
 
 from potfit import PotfitError, read
+from potfit.data.labels import FORCES, LABELS
 
 STRESS, VIRIAL = 'stress="1 1 1 0 0 0"', 'virial="-64 -64 -64 0 0 0"'
 
@@ -41,7 +42,7 @@ def test_weights_of_single_labels_survive_conversion(file_of, tmp_path, comment,
     data.write(tmp_path / "a.h5")
     data.write(tmp_path / "a.xyz")
     for own in (data, read(tmp_path / "a.h5"), read(tmp_path / "a.xyz")):
-        weights = label_weights(own)
+        weights = [label.weights(own) for label in LABELS]
         assert tuple(part[0] for part in weights) == expected
         assert [part[-1] for part in weights] == [1, 1, 1]
         assert own.stresses[0, 0] == pytest.approx(1)
@@ -51,7 +52,7 @@ def test_a_column_of_weights_for_the_forces(file_of):
     text = (
         frame("forces_weight=2").replace(":R:3 ", ":R:3:force_weight:R:1 ").replace("3\n", "3 4\n")
     )
-    assert label_weights(read(file_of(text))).forces.tolist() == [8, 8]
+    assert FORCES.weights(read(file_of(text))).tolist() == [8, 8]
 
 
 def test_weights_of_zero_and_below(file_of):

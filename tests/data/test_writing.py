@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
 
 from potfit import PotfitError, read
-from potfit.support.atomic_write import atomic_path
+from potfit.support.destinations import atomic_path
 
 VERSION_1 = Path(__file__).with_name("store_version_1.h5")
 reals = st.floats(-1e9, 1e9)

@@ -22,7 +22,7 @@ from potfit import thermo
 from potfit.export import to_lammps, to_openmm
 from potfit.export.folder import write_folder
 from potfit.export.frames import in_standard_cell, trial_frames
-from potfit.export.openmm.force import Computation
+from potfit.export.openmm import Computation
 from potfit.models import ZBL
 from potfit.models.beads.bonded import Bonded
 from potfit.models.beads.model import BeadModel

@@ -93,7 +93,7 @@ def test_the_list_grows_as_atoms_collide_and_the_trajectory_is_that_of_ase(float
     narrow = md.allocate()
     state = jax.jit(start)(jax.random.key(0), md.positions, 0.0, md.masses, neighbor=narrow)
     state, wide = md.run(step, state.set(momentum=atoms.get_momenta()), narrow, 60)
-    assert wide.indices.shape[1] > narrow.indices.shape[1]
+    assert wide.table.indices.shape[1] > narrow.table.indices.shape[1]
 
     atoms.calc = potfit.Calculator(potential_of("morse"))
     VelocityVerlet(atoms, 0.0625).run(60)

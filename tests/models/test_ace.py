@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import eval_chebyt, eval_legendre
 
 from potfit.models import ACE
-from potfit.models.ace import radial
+from potfit.models.ace import basis as radial
 from potfit.models.ace.basis import build_basis
 from potfit.models.basis import sphere
 from potfit.runtime import precision

@@ -12,7 +12,6 @@ import potfit
 from potfit.models import Equivariant
 from potfit.models.basis import sphere
 from potfit.models.basis.matmul import matmul
-from potfit.models.equivariant import network as equivariant
 from potfit.runtime import precision
 from tests.structures import cluster, skewed_crystal, untrained
 
@@ -46,14 +45,13 @@ def test_matmul_has_the_derivatives_of_a_matrix_product(leading):
         np.testing.assert_allclose(mapped, [left @ right, 2 * left @ right])
 
 
-def test_a_structure_in_chunks_gives_the_same_results(monkeypatch):
+def test_a_structure_in_chunks_gives_the_same_results(small_device):
     model = Equivariant((6, 8), 3.5, channels=4, max_degree=2)
     atoms = skewed_crystal() * (3, 3, 1)
     atoms.rattle(0.05, seed=0)
     whole = potfit.Calculator(untrained(model))
     whole.calculate(atoms)
-    monkeypatch.setattr(equivariant, "_EDGES_AT_ONCE", 450)
-    monkeypatch.setattr(equivariant, "_ATOMS_AT_ONCE", 29)
+    small_device(edges_at_once=450, atoms_at_once=29)
     chunked = potfit.Calculator(untrained(model))
     chunked.calculate(atoms)
     for name, value in whole.results.items():

@@ -1,6 +1,7 @@
 """What every model has to satisfy. Add a new model to MODELS."""
 
 import dataclasses
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from scipy.spatial.transform import Rotation
 import potfit
 from potfit.graph.batch import Loader
 from potfit.graph.table import Shape
+from potfit.inference.derivatives import predict_batch
 from potfit.models import ACE, EAM, ZBL, Equivariant, LennardJones, Morse, PairSpline, Sum
 from potfit.models.zbl import core_for
 from potfit.runtime import precision
@@ -180,7 +182,7 @@ def test_frames_in_one_pack_do_not_see_each_other_or_the_padding(calculator):
     loader = Loader(potfit.read(frames), ELEMENTS, CUTOFF, [0, 0], "float64")
     batch = loader.batch(Shape(frames=4, atoms=15, extra_rows=30, width=5), [[1, 0, 2], [3], []])
     with precision("float64"):
-        prediction = potential._predict_batch(potential.params, batch)
+        prediction = jax.jit(partial(predict_batch, potential.model))(potential.params, batch)
     for pack, slot in np.argwhere(batch.frames >= 0):
         frame = frames[batch.frames[pack, slot]]
         alone = results(calculator, frame)

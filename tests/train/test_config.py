@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from potfit import PotfitError
 from potfit.support import limits
-from potfit.support.quantities import parse_duration, parse_size
+from potfit.support.wording import parse_duration, parse_size
+from potfit.support.yaml_text import yaml_text
 from potfit.train.settings.config import gather_settings, template
 from potfit.train.settings.groups import Settings
 from potfit.train.settings.hooks import Hooks
@@ -31,7 +32,7 @@ def test_the_template_changes_nothing_and_each_of_its_lines_works(settings_of):
     assert {line.split(":")[0] for line in lines} == Settings.model_fields.keys() - {"pace"}
     for line in lines:
         settings = settings_of(line)
-        assert settings_of(config_text(settings)) == settings
+        assert settings_of(yaml_text(settings.model_dump(mode="json"))) == settings
 
 
 @pytest.mark.parametrize(

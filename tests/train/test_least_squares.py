@@ -120,8 +120,8 @@ def test_the_same_command_recalls_the_fit_and_its_config_repeats_it(pair_fit, ca
     np.testing.assert_array_equal(argon.flat(repeated.potential), argon.flat(result.potential))
 
 
-def test_a_streamed_set_gives_the_solution_of_one_in_memory(pair_fit, tmp_path, monkeypatch):
-    monkeypatch.setattr("potfit.evaluation.predictors._ATOMS_AT_ONCE", 50)
+def test_a_streamed_set_gives_the_solution_of_one_in_memory(pair_fit, tmp_path, small_device):
+    small_device(part_atoms=50)
     argon.TRAIN.write(tmp_path / "train.h5")
     streamed = fit_argon(tmp_path / "train.h5", stream=True).potential
     np.testing.assert_allclose(argon.flat(streamed), argon.flat(pair_fit[0].potential), atol=1e-8)

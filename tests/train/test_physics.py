@@ -13,8 +13,7 @@ from ase.calculators.emt import EMT
 import potfit
 from potfit.data.references import reference_energies
 from potfit.graph.batch import Loader
-from potfit.train.setup.extent import extent_of
-from potfit.train.setup.rarity import repeats_of
+from potfit.train.setup.extent import extent_of, repeats_of
 from potfit.train.setup.vacancies import vacancy_frames
 
 pytestmark = pytest.mark.filterwarnings("ignore::potfit.UncertaintyWarning")

@@ -11,8 +11,8 @@ import optax
 import pytest
 
 import potfit
-from potfit.runs import checkpoint as checkpoint_module
-from potfit.runs.checkpoint import Checkpoint
+from potfit.runs import folder as checkpoint_module
+from potfit.runs.folder import Checkpoint
 from potfit.train import run as run_module
 from tests import argon
 from tests.argon import TRAIN, VALID, Watch, fit, flat, timeless
@@ -223,6 +223,7 @@ def test_a_timed_run_keeps_its_budget_over_a_break_and_its_config_repeats_it(tmp
 
     clock = Clock()
     monkeypatch.setattr(run_module, "monotonic", lambda: clock.now)
+    monkeypatch.setattr("potfit.runs.progress.monotonic", lambda: clock.now)
     # What follows the training takes no time on this clock.
     monkeypatch.setattr("potfit.train.gradient.loop.closing_seconds", lambda *_: 0)
     settings = {"time": 100, "validation_steps": 10, "callbacks": [clock], "report": False}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import potfit
 from potfit.data.sources.store_view import StoreView
 from potfit.learn import Loss
-from potfit.train.setup import stream_summary as survey
+from potfit.train.setup import stream_summary
 from tests import argon
 from tests.argon import VALID, Watch, fit, flat, timeless
 
@@ -53,8 +53,10 @@ def test_any_frames_read_from_disk_are_those_in_memory(stores, chosen):
 
 def test_each_epoch_trains_on_every_frame_once_also_those_beyond_the_sample(stores, monkeypatch):
     # So small a sample leaves frames that fit none of its shapes.
-    monkeypatch.setattr(survey, "_SAMPLE_FRAMES", 0)
-    monkeypatch.setattr(survey.Survey, "sample", lambda self: self.view.read(np.array([2, 5])))
+    monkeypatch.setattr(stream_summary, "_SAMPLE_FRAMES", 0)
+    monkeypatch.setattr(
+        stream_summary.StreamSummary, "sample", lambda self: self.view.read(np.array([2, 5]))
+    )
 
     def squares(prediction, batch):
         return Loss.of("any", batch.fields["number"] ** 2, batch.frames >= 0)

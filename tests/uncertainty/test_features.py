@@ -7,6 +7,7 @@ import pytest
 import potfit
 from potfit.graph.edges import frame_edges, species_of
 from potfit.graph.table import Placement, Shape, tabulate
+from potfit.inference.evaluator import Evaluator
 from potfit.models import ZBL, Equivariant, Sum
 from potfit.runtime import precision
 from tests.structures import cluster, skewed_crystal, untrained
@@ -38,17 +39,15 @@ def test_a_sum_joins_the_features_of_its_terms_each_within_its_own_cutoff():
     near, far = Bumps(cutoff=2.5, count=3), Bumps(count=5)
     potential = untrained(Sum((near, ZBL((6, 8), 3.0), Sum((far,)))))
     atoms = skewed_crystal()
-    with precision("float64"):
-        results, features = program_for(potential)(potential.params, graph_of(atoms, 4.0))
+    readings = Evaluator(potential, features=True).structure(atoms)
+    features = readings.features
     for term, own in ((near, features[:4, :3]), (far, features[:4, 3:])):
         graph = graph_of(atoms, term.cutoff)
         with precision("float64"):
             alone = jax.jit(term.energies_and_features)({"weights": np.ones(term.count)}, graph)
         np.testing.assert_allclose(own, alone[1][:4], atol=1e-12)
-    with precision("float64"):
-        plain = potential._predict_atoms(potential.params, graph_of(atoms, 4.0))
-    for found, expected in zip(results, plain, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-12)
+    for name, expected in Evaluator(potential).structure(atoms).by_atom.items():
+        np.testing.assert_allclose(readings.by_atom[name], expected, atol=1e-12)
 
 
 def test_a_subclass_with_energies_of_its_own_does_not_inherit_features():
@@ -57,7 +56,7 @@ def test_a_subclass_with_energies_of_its_own_does_not_inherit_features():
         def __call__(self, params, graph):
             return 2 * super().__call__(params, graph)
 
-    assert has_features(Sum((ZBL((6, 8)), Bumps())))
-    assert not has_features(Sum((ZBL((6, 8)), Doubled())))
+    assert Sum((ZBL((6, 8)), Bumps())).abilities.features
+    assert not Sum((ZBL((6, 8)), Doubled())).abilities.features
     with pytest.raises(potfit.PotfitError, match="no method energies_and_features"):
         potfit.calibrate(untrained(Doubled()), cluster())

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from potfit.inference.estimator import _RIDGE, MOST_DIRECTIONS, fit_whitening
 from potfit.inference.scale import fit_scale
-from potfit.inference.whitening import _RIDGE, MOST_DIRECTIONS, fit_whitening
 from potfit.uncertainty import INTERVAL_90
 
 

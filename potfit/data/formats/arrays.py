@@ -1,6 +1,7 @@
 """Named arrays whose first axis is the frame: a dict, an npz file or an HDF5 group."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -202,3 +203,22 @@ def _add_field(
         raise ValueError(name)
     elif (note := f"{name!r} is not kept: it has no entry for each frame") not in reading.notes:
         reading.notes.append(note)
+
+
+def read_with_dpdata(path: Path, reading: Reading, name: str) -> None:
+    """Add the frames of a file or folder in the dpdata format `name`; dpdata gives eV and Å."""
+    try:
+        import dpdata
+    except ImportError:
+        raise reading.error("this format needs dpdata: pip install 'potfit[dpdata]'.") from None
+    if name.lower().startswith("ase"):
+        raise reading.error("potfit reads ASE's files itself. Leave the format out.")
+    system = dpdata.LabeledSystem(str(path.resolve()), fmt=name).data
+    arrays = {
+        "positions": system["coords"],
+        "symbols": [system["atom_names"][kind] for kind in system["atom_types"]],
+    }
+    if not system.get("nopbc"):
+        arrays["cells"] = system["cells"]
+    arrays |= {key: system[key] for key in ("energies", "forces", "virials") if key in system}
+    add_arrays(arrays, reading)

@@ -14,7 +14,8 @@ import numpy as np
 
 from potfit.data import units
 from potfit.data.elements import numbers_of_types
-from potfit.data.formats import cp2k_cells, cp2k_log, cp2k_steps
+from potfit.data.formats import cp2k_log, cp2k_steps
+from potfit.data.formats import cp2k_steps as cp2k_cells
 from potfit.data.formats.cp2k_files import RunFiles, folder_of, log_header
 from potfit.data.formats.cp2k_input import Input, unit_name
 from potfit.data.formats.extxyz import split_blocks

@@ -14,8 +14,7 @@ import numpy as np
 
 from potfit.data import units
 from potfit.data.elements import is_symbol, numbers_of_types
-from potfit.data.formats.extxyz_comment import parse_value, split_pairs
-from potfit.data.formats.ipi_comment import take_ipi_comment
+from potfit.data.formats.extxyz_comment import parse_value, split_pairs, take_ipi_comment
 from potfit.data.formats.numbers import looks_cut, parse_float
 from potfit.data.options import TRUTH_VALUES, parse_pbc
 from potfit.data.reading.frames import Frame, Reading

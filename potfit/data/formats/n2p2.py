@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from potfit.data import units
-from potfit.data.bonds import SHORTEST_TYPICAL_BOND, typical_bond_ratio
-from potfit.data.elements import numbers_of_types
+from potfit.data.elements import SHORTEST_TYPICAL_BOND, numbers_of_types, typical_bond_ratio
 from potfit.data.formats.cursor import Cursor, read_frames
 from potfit.data.formats.numbers import parse_floats
 from potfit.data.reading.frames import Frame, Reading

@@ -43,7 +43,7 @@ _READERS = {
     "deepmd-hdf5": ("deepmd", "read_deepmd_hdf5"),
     "h5md": ("h5md", "read_h5md"),
     "ase-db": ("ase_files", "read_database"),
-    "aselmdb": ("aselmdb", "read_aselmdb"),
+    "aselmdb": ("ase_files", "read_aselmdb"),
     "ase-traj": ("ase_files", "read_trajectory"),
     "store": ("store", "read_store"),
 }
@@ -155,7 +155,7 @@ def read_file(path: Path, options: ReadOptions) -> Dataset:
 def _read(path: Path, reading: Reading) -> Dataset:
     name = _choose_format(path, reading)
     if name.startswith("dpdata:"):
-        from potfit.data.formats.dpdata_files import read_with_dpdata
+        from potfit.data.formats.arrays import read_with_dpdata
 
         read_with_dpdata(path, reading, name.removeprefix("dpdata:"))
         return assemble(reading, name)

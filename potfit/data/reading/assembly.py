@@ -10,7 +10,8 @@ from potfit.data.dataset import Dataset, Source
 from potfit.data.elements import HEAVIEST
 from potfit.data.labels import LABELS
 from potfit.data.options import parse_energy_shift, parse_frame_ranges
-from potfit.data.reading import fields, labels, weights
+from potfit.data.reading import fields, labels
+from potfit.data.reading import fields as weights
 from potfit.data.reading.cells import find_cells, take_cells
 from potfit.data.reading.conventions import resolve_conventions, take_stated_units
 from potfit.data.reading.frames import Reading

@@ -11,8 +11,7 @@ from ase.data import chemical_symbols
 from potfit.export.lammps.checks import ELECTRONVOLT
 from potfit.export.lammps.pace import pace_text
 from potfit.export.lammps.route import Route, Style
-from potfit.export.lammps.setfl import setfl_text
-from potfit.export.lammps.table import constants_text, table_name, table_text
+from potfit.export.lammps.table import constants_text, setfl_text, table_name, table_text
 from potfit.models.beads.bonded import Bonded
 from potfit.models.beads.topology import term_types
 from potfit.models.protocol import abilities_of

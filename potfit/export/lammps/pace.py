@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from potfit.data.elements import chemical_symbols
-from potfit.models.ace import ACE, radial
+from potfit.models.ace import ACE
+from potfit.models.ace import basis as radial
 from potfit.models.ace.basis import Factor, distinct_terms
 
 # Å between the knots of the splines that LAMMPS makes of the radial functions. This leaves errors

@@ -17,7 +17,7 @@ from potfit.export.folder import RECORD, Results, read_record
 from potfit.export.lammps.molecules import atom_style
 from potfit.export.lammps.writing import data_text
 from potfit.models.beads.topology import Topology
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 
 INSTALL = "micromamba create -p DIR -c conda-forge 'lammps=2025.07.22=cpu_py311*'"
 # LAMMPS's own constant, in bar for 1 eV/Å³.

@@ -1,14 +1,18 @@
-"""Files for pair terms and for reference energies, which LAMMPS reads without Python."""
+"""Tables that LAMMPS reads without Python: pair terms, embedded atoms and reference energies."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-from ase.data import atomic_masses, chemical_symbols
+from ase.data import atomic_masses, atomic_numbers, chemical_symbols
 
 from potfit.exceptions import PotfitError
 from potfit.export.pairs import CLOSEST, PairFunction, pair_function
+from potfit.models.eam import EAM, HIGHEST_DENSITY
+from potfit.models.pairwise import summed_pair_energies
+from potfit.runtime import precision
 
 # LAMMPS converts a file with this tag to real units, and refuses it in all others.
 UNITS_TAG = "UNITS: metal"
@@ -19,6 +23,9 @@ _STRIDES = (32, 16, 8, 4, 2)
 _FORCE_ERROR, _RELATIVE_ERROR = 1e-5, 1e-6
 # Accuracy is not asked of the depths of the core. In Å and eV.
 _CORE_RADIUS, _CORE_ENERGY = 0.5, 100.0
+_POINTS = 10_000
+_DENSITY_POINTS = 20_000
+_PER_LINE = 5
 
 
 def table_text(terms: Sequence[tuple[Any, Any]], elements: Sequence[int]) -> tuple[str, int]:
@@ -102,3 +109,51 @@ def constants_text(reference_energies: Mapping[int, float]) -> str:
         lines += [f"{number} {atomic_masses[number]} 0.0 none", " ".join([repr(energy)] * points)]
         lines += [zeros] * count
     return "\n".join(lines + [zeros] * (count * (count + 1) // 2)) + "\n"
+
+
+def setfl_text(
+    model: EAM,
+    params: Any,
+    symbols: Sequence[str],
+    reference_energies: Mapping[int, float],
+    pairs: Sequence[tuple[Any, Any]] = (),
+) -> str:
+    """The file's content.
+
+    Args:
+        model, params: The potential.
+        symbols: The elements to write. LAMMPS picks them by name, in any order.
+        reference_energies: Atomic number -> eV, added to the embedding functions.
+        pairs: Pairwise models with their parameters, added to the pair functions.
+    """
+    numbers = [atomic_numbers[symbol] for symbol in dict.fromkeys(symbols)]
+    species = [list(model.elements).index(number) for number in numbers]
+    cutoff = float(max([model.cutoff, *(term.cutoff for term, _ in pairs)]))
+    step, density_step = cutoff / (_POINTS - 1), HIGHEST_DENSITY / (_DENSITY_POINTS - 1)
+    lines = [
+        "UNITS: metal",
+        "An embedded-atom potential in the form of Finnis and Sinclair",
+        "Written by potfit",
+        " ".join([str(len(numbers)), *dict.fromkeys(symbols)]),
+        f"{_DENSITY_POINTS} {density_step!r} {_POINTS} {step!r} {cutoff!r}",
+    ]
+    with precision("float64"):
+        # The file holds r times the pair function, which has a limit at 0 even for a nucleus.
+        distances = jnp.maximum(step * jnp.arange(_POINTS), 1e-3 * step)
+        densities = density_step * jnp.arange(_DENSITY_POINTS)
+        for number, source in zip(numbers, species, strict=True):
+            lines.append(f"{number} {atomic_masses[number]:.6f} 0.0 none")
+            embedding = model.embedding_energies(params, source, densities)
+            lines += _block(embedding + reference_energies[number])
+            # An element's section holds the densities that it gives to each of the elements.
+            for target in species:
+                lines += _block(model.densities(params, target, source, distances))
+        terms = [(model, params), *pairs]
+        for row, own in enumerate(species):
+            for other in species[: row + 1]:
+                lines += _block(distances * summed_pair_energies(terms, own, other, distances))
+    return "\n".join(lines) + "\n"
+
+
+def _block(values: Any) -> list[str]:
+    return [" ".join(map(repr, row)) for row in np.reshape(values, (-1, _PER_LINE)).tolist()]

@@ -20,7 +20,7 @@ from potfit.export.lammps.routing import route_for
 from potfit.models.beads.model import require_beads
 from potfit.models.beads.topology import Topology, mass_of, name_of
 from potfit.potential import Potential, PotentialLike, as_potential
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 
 EXAMPLE = """\
 # A short run. From this folder: lmp -in example.in

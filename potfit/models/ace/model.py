@@ -9,16 +9,15 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.models.ace import radial
+from potfit.models.ace import basis as radial
 from potfit.models.ace.basis import Basis, build_basis
 from potfit.models.basis import sphere
-from potfit.models.basis.chunks import chunk_rows, in_chunks
 from potfit.models.basis.lengths import Lengths, settle_lengths
 from potfit.models.basis.linear import Linear, Polynomials
-from potfit.models.basis.matmul import matmul
+from potfit.models.basis.matmul import chunk_rows, in_chunks, matmul
 from potfit.models.protocol import Abilities
 from potfit.support.limits import MOST_BASIS_FUNCTIONS
-from potfit.support.profile import device_profile
+from potfit.support.machine import device_profile
 
 
 @dataclasses.dataclass(frozen=True)

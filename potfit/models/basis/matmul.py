@@ -1,17 +1,14 @@
-"""A matrix product whose derivatives, to any order, are products in the layout they are needed in.
+"""Large arrays made cheap: matrix products with good derivatives, and rows in bounded memory."""
 
-jax differentiates `a @ b` into products that XLA's CPU backend surrounds with transposed copies of
-the large operand. A force fit takes second derivatives, where those copies cost as much as the
-products. The rules below never transpose a result. They also fix the precision, because GPUs
-otherwise multiply float32 with fewer bits.
-"""
-
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+
+from potfit.support.machine import device_profile
 
 _product = Primitive("potfit_matmul")
 
@@ -69,3 +66,38 @@ _product.def_abstract_eval(_shape)
 mlir.register_lowering(_product, mlir.lower_fun(_evaluate, multiple_results=False))
 ad.defbilinear(_product, _left_cotangent, _right_cotangent)
 batching.primitive_batchers[_product] = _batched
+
+
+def fits_at_once(count: Any, limit: Any) -> bool:
+    """Whether `in_chunks` takes so many indices in one go. It must, if a size is symbolic."""
+    return any(map(jax.export.is_symbolic_dim, (count, limit))) or count <= limit
+
+
+def chunk_rows(width: Any) -> Any:
+    """How many rows of a neighbor table are taken at once, and one at the least."""
+    edges = device_profile().edges_at_once
+    return width if jax.export.is_symbolic_dim(width) else max(edges // width, 1)
+
+
+def in_chunks(function: Callable[..., Any], limit: int, *arrays: Any) -> Any:
+    """`function(*arrays)`, for a function that treats each index of the leading axis on its own.
+
+    Beyond `limit` indices it runs on one chunk after another, and keeps no intermediate value
+    for the gradient. The chunks fit the processor's cache, which repays computing them twice.
+    """
+    count = jax.tree.leaves(arrays)[0].shape[0]
+    if fits_at_once(count, limit):
+        return function(*arrays)
+    chunks = -(-count // max(limit // 4, 1))
+    size = -(-count // chunks)
+
+    def divide(array: jax.Array) -> jax.Array:
+        # Copies of the last row are valid input for any function, which zeros might not be.
+        padding = [(0, chunks * size - count)] + [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, padding, mode="edge").reshape(chunks, size, *array.shape[1:])
+
+    results = jax.lax.map(
+        jax.checkpoint(lambda chunk: function(*chunk), prevent_cse=False),
+        jax.tree.map(divide, arrays),
+    )
+    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:count], results)

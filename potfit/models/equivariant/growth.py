@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ase.data import covalent_radii
 
-from potfit.data.atom_energies import cohesive_energies
+from potfit.data.elements import cohesive_energies
 from potfit.models.basis.lengths import as_lengths
 
 _BY_ELEMENT = ("neighbor_gains", "embedding", "element_biases")

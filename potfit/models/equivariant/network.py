@@ -12,16 +12,21 @@ import numpy as np
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
 from potfit.models.basis import sphere
-from potfit.models.basis.bonding import CLOSEST_SHARE, bond_orders, held_apart, learned_share
-from potfit.models.basis.chunks import chunk_rows, fits_at_once, in_chunks
-from potfit.models.basis.lengths import Lengths, settle_lengths
-from potfit.models.basis.matmul import matmul
+from potfit.models.basis.lengths import (
+    CLOSEST_SHARE,
+    Lengths,
+    bond_orders,
+    held_apart,
+    learned_share,
+    settle_lengths,
+)
+from potfit.models.basis.matmul import chunk_rows, fits_at_once, in_chunks, matmul
 from potfit.models.equivariant import features
 from potfit.models.equivariant.features import dense, linear
 from potfit.models.equivariant.growth import adapted_network
 from potfit.models.protocol import Abilities
 from potfit.support.limits import MOST_CHANNELS, MOST_LAYERS, require_within
-from potfit.support.profile import device_profile
+from potfit.support.machine import device_profile
 
 Arrays = dict[str, jax.Array]
 

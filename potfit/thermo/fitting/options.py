@@ -9,7 +9,7 @@ import pydantic
 
 from potfit.data import read
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.support.validation import Count, Positive, Whole, require_known, validate_fields
 from potfit.support.wording import as_listed
 from potfit.train.settings.hooks import Hooks

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from potfit.runs.checkpoint import Checkpoint
+from potfit.runs.folder import Checkpoint
 from potfit.thermo.fitting.method import Reweighted
 from potfit.thermo.sampling.dynamics import Chains
 from potfit.thermo.sampling.sampler import Sampled

@@ -9,7 +9,7 @@ import numpy as np
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Batch
-from potfit.runs.checkpoint import Checkpoint
+from potfit.runs.folder import Checkpoint
 from potfit.runtime import QuickJit
 from potfit.thermo.journal import StepJournal
 from potfit.thermo.packs import some_packs

@@ -14,7 +14,7 @@ from potfit.exceptions import PotfitError
 from potfit.models.ensemble import Ensemble
 from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.runtime import precision, prepare_runtime
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.support.validation import Count, Positive, Whole, validate, validated
 from potfit.thermo.journal import StepJournal
 from potfit.thermo.posterior.chain import PosteriorChain

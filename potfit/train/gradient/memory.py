@@ -7,9 +7,8 @@ from potfit.graph.batch import Loader
 from potfit.graph.packing import Group
 from potfit.graph.shapes import frame_work
 from potfit.graph.table import Shape
-from potfit.support.machine import host_memory
-from potfit.support.profile import device_profile
-from potfit.support.quantities import size
+from potfit.support.machine import device_profile, host_memory
+from potfit.support.wording import size
 from potfit.train.gradient.programs import Programs
 from potfit.train.setup.layout import Layout, piece_shape
 from potfit.train.setup.plan import Plan

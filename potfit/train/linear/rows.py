@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from potfit.data.labels import LABELS, loss_targets
+from potfit.data.labels import ENERGY, FORCES, LABELS, STRESS, Label, loss_targets
 from potfit.graph.batch import Loader
 from potfit.inference.evaluator import Evaluator
 from potfit.models import Model, Sum
@@ -79,7 +79,8 @@ class Equations:
             starts = data.offsets[frames] - atoms.start
             energies[-len(elements) :] = np.add.reduceat(present, starts, axis=1, dtype=float)
             stresses /= np.repeat(loader.volumes[frames], 6)
-            matrices, rows = dict(zip(LABELS, (energies, forces, stresses), strict=True)), {}
+            matrices: dict[Label, Any] = {ENERGY: energies, FORCES: forces, STRESS: stresses}
+            rows = {}
             for target, quantity in loss_targets(LABELS).items():
                 label, sizes = quantity.label, data.atom_counts[frames]
                 own = atoms if label.per_atom else frames

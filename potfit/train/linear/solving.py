@@ -20,7 +20,7 @@ from potfit.models.basis.linear import element_likeness
 from potfit.runs.history import score_of, term_columns
 from potfit.runtime import precision
 from potfit.support.machine import host_memory
-from potfit.support.quantities import size
+from potfit.support.wording import size
 from potfit.train.linear.rows import Anchors, Equations, Rows, linear_terms
 from potfit.train.settings.groups import POOLED_LOSS, BatchSettings, Settings
 from potfit.train.settings.schema import Term

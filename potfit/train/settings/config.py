@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from potfit.exceptions import PotfitError
-from potfit.support.atomic_write import PathLike
+from potfit.support.destinations import PathLike
 from potfit.support.validation import validate
 from potfit.support.yaml_text import read_yaml
 from potfit.train.settings.groups import GROUPS, LENGTH_SETTINGS, Settings, spell_out_terms

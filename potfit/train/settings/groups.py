@@ -14,11 +14,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from potfit.data.options import ReadOptions
 from potfit.support import limits
-from potfit.support.quantities import parse_duration, parse_size
 from potfit.support.validation import Count, Positive, Section, Share, Weight, parsed_by
-from potfit.support.wording import as_listed
-from potfit.train.settings.model_names import checked_name
-from potfit.train.settings.schema import NameOrCurve, Plateau, Term
+from potfit.support.wording import as_listed, parse_duration, parse_size
+from potfit.train.settings.schema import NameOrCurve, Plateau, Term, checked_name
 
 # The optimizer of linear models.
 LEAST_SQUARES = "least_squares"

@@ -7,7 +7,7 @@ from potfit.exceptions import PotfitError
 from potfit.models import Model
 from potfit.models.description import describe
 from potfit.models.protocol import abilities_of
-from potfit.support.profile import device_profile
+from potfit.support.machine import device_profile
 from potfit.train.settings.groups import (
     CUSTOM,
     LEAST_SQUARES,
@@ -17,9 +17,8 @@ from potfit.train.settings.groups import (
     Settings,
 )
 from potfit.train.settings.hooks import Hooks
-from potfit.train.settings.model_names import FAST_MODELS, parts_of_name
 from potfit.train.settings.optimizer import find_optimizer
-from potfit.train.settings.schema import Curve
+from potfit.train.settings.schema import FAST_MODELS, Curve, parts_of_name
 from potfit.train.settings.terms import resolve_terms
 
 # One network only overfits in so long a time, however wide it is. The mean of several does better.

@@ -1,12 +1,15 @@
-"""The settings that have settings of their own."""
+"""The settings that have parts of their own: curves, terms, plateaus and the names of models."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pydantic
 from pydantic import Discriminator, Field, Tag
 
 from potfit.support.validation import Count, Positive, Section, Share, Weight
+
+FAST_MODELS = ("ace", "eam", "pair")
+NETWORKS = ("equivariant", "local")
 
 
 class Curve(Section):
@@ -78,3 +81,31 @@ class Plateau(Section):
     patience: Count = 5
     cooldown: Annotated[int, Field(ge=0)] = 0
     lowest: Share = 0.0
+
+
+class Parts(NamedTuple):
+    """The fast model and the network that a name asks for; None for one that it does not."""
+
+    fast: str | None
+    network: str | None
+
+
+def parts_of_name(name: str | None) -> Parts:
+    """Both are None for no name, and for a user's own model."""
+    names = [part.strip() for part in (name or "").split("+")]
+    fast, network = (
+        next((n for n in names if n in kind), None) for kind in (FAST_MODELS, NETWORKS)
+    )
+    return Parts(fast, network)
+
+
+def checked_name(name: str) -> str:
+    """The name in its usual spelling. Raises a `ValueError` if there is no such model."""
+    name = name.lower()
+    names, parts = [part.strip() for part in name.split("+")], parts_of_name(name)
+    for part in names:
+        if part not in (*FAST_MODELS, *NETWORKS):
+            raise ValueError(f"there is no such model. Choose {', '.join(NETWORKS + FAST_MODELS)}.")
+    if len(names) > sum(map(bool, parts)):
+        raise ValueError("a sum by name has one fast model and one network, as in eam+local")
+    return "+".join(filter(None, parts))

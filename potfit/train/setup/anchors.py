@@ -11,8 +11,7 @@ from potfit.data import Dataset, read
 from potfit.data.dataset import join
 from potfit.graph.batch import Loader
 from potfit.graph.packing import shuffled
-from potfit.models.basis.bonding import bond_orders, coordinations
-from potfit.models.basis.lengths import are_metals
+from potfit.models.basis.lengths import are_metals, bond_orders, coordinations
 from potfit.train.linear.rows import Anchors
 from potfit.train.setup.extent import Extent
 

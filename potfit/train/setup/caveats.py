@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from potfit.data.elements import chemical_symbols
-from potfit.data.formulas import KNOWN_FORMULAS, span_of
 from potfit.data.labels import ENERGY
+from potfit.data.references import KNOWN_FORMULAS, span_of
 from potfit.potential import Potential
-from potfit.train.settings.model_names import parts_of_name
+from potfit.train.settings.schema import parts_of_name
 from potfit.train.setup.energy_zero import ESTIMATED, KNOWN
 from potfit.train.setup.fine_tuning import SAME_ZERO, zero_shift
 from potfit.train.setup.plan import Plan

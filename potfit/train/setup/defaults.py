@@ -10,9 +10,9 @@ from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges, dataset_edges
 from potfit.graph.shapes import frame_work
 from potfit.models import Equivariant
-from potfit.support.profile import device_profile
+from potfit.support.machine import device_profile
 from potfit.train.settings.groups import LengthSettings, ModelSettings, Settings
-from potfit.train.settings.model_names import parts_of_name
+from potfit.train.settings.schema import parts_of_name
 from potfit.train.setup.extent import Extent
 
 _DEFAULT_SECONDS = 300

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from potfit.data import Dataset
-from potfit.data.atom_energies import cohesive_energies
+from potfit.data.elements import cohesive_energies
 from potfit.data.labels import ENERGY
 from potfit.data.references import References, fit_per_element
 from potfit.graph.batch import Loader

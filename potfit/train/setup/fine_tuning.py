@@ -12,7 +12,7 @@ from potfit.data.references import References, checked_references, reference_ene
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.models import Model
-from potfit.models.basis.bonding import CLOSEST_SHARE, coordinations
+from potfit.models.basis.lengths import CLOSEST_SHARE, coordinations
 from potfit.models.ensemble import Ensemble
 from potfit.models.protocol import abilities_of, add_elements
 from potfit.potential import Potential

@@ -22,7 +22,7 @@ from potfit.models.description import has_custom_part, rebuild
 from potfit.models.protocol import abilities_of
 from potfit.train.settings.groups import LEAST_SQUARES, POOLED_LOSS, REFERENCES, Settings
 from potfit.train.settings.hooks import Hooks
-from potfit.train.settings.model_names import parts_of_name
+from potfit.train.settings.schema import parts_of_name
 from potfit.train.settings.terms import (
     active_terms,
     has_weighted_label,
@@ -31,14 +31,12 @@ from potfit.train.settings.terms import (
 )
 from potfit.train.setup import defaults, fine_tuning
 from potfit.train.setup.energy_zero import references_beside
-from potfit.train.setup.extent import extent_of
-from potfit.train.setup.holding_out import SPLIT_VERSION, hold_out, hold_out_of_stream
-from potfit.train.setup.inputs import Inputs, audit
+from potfit.train.setup.extent import MOST_REPEATS, extent_of, repeated, repeats_of
+from potfit.train.setup.inputs import SPLIT_VERSION, Inputs, audit, hold_out, hold_out_of_stream
 from potfit.train.setup.layout import Layout
 from potfit.train.setup.model_building import build_named_model
 from potfit.train.setup.plan import PackedSet, Plan
 from potfit.train.setup.priors import exclude_pairs, less_priors, without_core
-from potfit.train.setup.rarity import MOST_REPEATS, repeated, repeats_of
 from potfit.train.setup.stream_summary import StreamSummary
 from potfit.train.setup.vacancies import VACANCY_REPEATS, vacancy_frames
 

@@ -28,8 +28,7 @@ from potfit.train.settings.schema import Term
 from potfit.train.settings.terms import active_terms
 from potfit.train.setup.anchors import anchors_for
 from potfit.train.setup.energy_zero import binding_energies, estimate_lone_atoms
-from potfit.train.setup.extent import extent_of
-from potfit.train.setup.rarity import MOST_REPEATS, repeats_of
+from potfit.train.setup.extent import MOST_REPEATS, extent_of, repeats_of
 
 # The teacher's size, its labels in atoms, and its regularisation, which is far stronger than that
 # of the lowest force error.

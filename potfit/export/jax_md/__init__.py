@@ -1,1 +1,0 @@
-"""Running potentials in jax-md."""
