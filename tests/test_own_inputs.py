@@ -68,13 +68,22 @@ def test_a_fit_finds_the_field():
         atoms.calc = potfit.Calculator(true)
         atoms.get_forces()
     result = argon.fit(
-        frames, frames[:2], model=InAField(), steps=200, learning_rate=0.003, ignore_faults=True
+        frames,
+        frames[:2],
+        model=InAField(),
+        steps=200,
+        learning_rate=0.003,
+        ignore_faults=True,
+        reference_energies={"Ar": 0},
     )
     np.testing.assert_allclose(result.potential.params["field"], true.params["field"], atol=1e-3)
 
 
-@pytest.mark.parametrize("export", ["to_lammps", "to_stablehlo"])
-def test_an_export_without_positions_refuses_it(export, tmp_path):
-    with pytest.raises(potfit.PotfitError, match="reads the positions and cells"):
+@pytest.mark.parametrize(
+    ("export", "why"),
+    [("to_lammps", "model of your own"), ("to_stablehlo", "reads the positions and cells")],
+)
+def test_an_export_without_positions_refuses_it(export, why, tmp_path):
+    with pytest.raises(potfit.PotfitError, match=why):
         getattr(potfit.export, export)(potential_of(InAField()), tmp_path / "out")
     assert not list(tmp_path.iterdir())
