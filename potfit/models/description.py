@@ -38,11 +38,13 @@ _BUILT_IN: dict[str, Any] = {
     "zbl": ZBL,
 }
 _SUMS = ("sum", "beads")
-# The fields that each version of a model added to the one before. Left empty, they give the results
-# of that earlier version. So a stored model is migrated by filling them in, and a model that needs
+# The fields that each version of a model added to the one before. At their defaults, they give the
+# results of that earlier version. So a stored model is migrated by filling them in. One that needs
 # none of them is stored as before, which keeps the fingerprints in older checkpoints valid.
 _ADDED_FIELDS: dict[type, list[tuple[str, ...]]] = {
-    Equivariant: [("least_coordination",)],
+    Equivariant: [
+        ("least_coordination", "products", "radial_damping", "angular_damping", "fade_power")
+    ],
     ZBL: [("exact",)],
     EAM: [("closest",)],
     PairSpline: [("closest",)],
@@ -65,9 +67,9 @@ def describe(model: Model) -> dict[str, Any]:
         _NAMES.get(type(model), f"custom {type(model).__name__}"),
         getattr(model, "version", 1),
     )
-    history = next((own for kind, own in _ADDED_FIELDS.items() if isinstance(model, kind)), [])
-    for added in reversed(history[: version - 1]):
-        if any(len(fields.get(field, ())) for field in added):
+    kind = next((kind for kind in _ADDED_FIELDS if isinstance(model, kind)), object)
+    for added in reversed(_ADDED_FIELDS.get(kind, [])[: version - 1]):
+        if not all(np.array_equal(fields[field], getattr(kind, field)) for field in added):
             break
         fields, version = {key: fields[key] for key in fields if key not in added}, version - 1
     return {

@@ -69,6 +69,26 @@ def test_each_layer_sees_one_cutoff_further(layers):
     assert changed.tolist() == [index <= layers for index in range(5)]
 
 
+def test_the_plain_network_is_a_special_case_of_one_with_damping_and_two_products():
+    plain = untrained(Equivariant((6, 8), 3.5, layers=1, channels=4, max_degree=4))
+    model = dataclasses.replace(plain.model, products=2, radial_damping=0.03, angular_damping=0.2)
+    params = jax.tree.map(np.array, plain.params)
+    layer = params["layer_0"]
+    params["radial"]["basis"] *= np.exp(0.03 * np.arange(8) ** 2)[:, None]
+    layer["sums"] *= np.exp(0.2 * np.arange(5))[:, None, None]
+    layer["product"] *= 2
+
+    def energy(potential):
+        return potfit.Calculator(potential).get_potential_energy(skewed_crystal())
+
+    def with_second_product(weights):
+        own = params | {"layer_0": layer | {"product_2": weights}}
+        return energy(potfit.Potential(model, own, plain.reference_energies, plain.dtype))
+
+    assert with_second_product(np.zeros((4, 4, 4))) == pytest.approx(energy(plain), rel=1e-10)
+    assert with_second_product(np.ones((4, 4, 4))) != pytest.approx(energy(plain), rel=1e-7)
+
+
 def test_the_network_tells_all_elements_apart():
     model = Equivariant(tuple(range(1, 95)), 3.0, layers=1, channels=4, max_degree=2)
     atoms = cluster(4)

@@ -50,14 +50,16 @@ def network(**fields):
 
 CLOSEST = ((1.4, 1.2), (1.2, 1.3))
 MODELS = {
-    "local": network(layers=1, max_degree=5),
+    "local": network(layers=1, max_degree=5, products=2, radial_damping=0.03),
     "equivariant": Sum(
         (
             network(binding_energies=(-3.0, -2.0), closest=CLOSEST, least_coordination=(4.0, 9.0)),
             core_for(ELEMENTS, CUTOFF, CLOSEST),
         )
     ),
-    "three layers": network(layers=3, max_degree=1, message_degree=1),
+    "three layers": network(
+        layers=3, max_degree=1, message_degree=1, products=3, angular_damping=0.3, fade_power=5
+    ),
     "zbl": ZBL(ELEMENTS, CUTOFF, ((3.0, 2.5), (2.5, 3.5))),
     "lennard-jones": LennardJones(ELEMENTS, CUTOFF, epsilon=0.3, sigma=1.2),
     "morse": Morse(ELEMENTS, CUTOFF),

@@ -94,6 +94,7 @@ def test_zbl_only_repels_and_ends_at_its_range():
         (lambda: Sum((LennardJones,)), "instance"),
         (lambda: Sum((len,)), "lacks elements, cutoff, init"),
         (lambda: Equivariant((1,), max_degree=1), "message_degree"),
+        (lambda: Equivariant((1,), fade_power=2), "fade_power of at least 3"),
     ],
 )
 def test_a_model_that_cannot_work_is_refused(make, message):

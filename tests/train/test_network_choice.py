@@ -6,10 +6,14 @@ from ase.build import molecule
 
 import potfit
 from potfit.graph.edges import dataset_edges
+from potfit.runs.processes import Processes
 from potfit.train.settings.groups import Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.resolve import settle
 from potfit.train.setup.defaults import choose_cutoff, choose_network
+from potfit.train.setup.inputs import read_inputs
+from potfit.train.setup.layout import Layout
+from potfit.train.setup.preparation import prepare
 
 DATA = Path(__file__).parents[2] / "data"
 MOLECULES, CRYSTALS = DATA / "molecules_test.xyz", DATA / "crystals_test.xyz"
@@ -44,6 +48,23 @@ def test_only_single_molecules_get_the_short_cutoff():
     pair.positions[3:, 0] += 3
     assert choose_cutoff(molecules, True) == 4 and choose_cutoff(molecules, False) == 5
     assert choose_cutoff(potfit.read([molecules, potfit.read(pair)]), True) == 5
+
+
+@pytest.mark.parametrize(
+    ("path", "given", "expected"),
+    [
+        (MOLECULES, {}, (5, 0.3, 0.05)),
+        (MOLECULES, {"learning_rate": 0.01}, (5, 0.3, 0.01)),
+        (CRYSTALS, {}, (3, 0.0, 0.03)),
+    ],
+)
+def test_only_molecules_get_the_smoother_network_and_the_higher_rate(path, given, expected):
+    settings, hooks = settle(Settings(steps=1, **given), Hooks()), Hooks()
+    processes = Processes()
+    inputs = read_inputs({"train": potfit.read(path)[:8]}, settings, hooks, processes)
+    plan = prepare(settings, hooks, inputs, Layout(1, processes), None, print)
+    network = plan.model.terms[0]
+    assert (network.fade_power, network.angular_damping, plan.settings.learning_rate) == expected
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ Arrays = dict[str, jax.Array]
 
 # An atom's energy is switched off as 1 - exp(-_BINDING * density) when its last neighbor leaves.
 _BINDING = 12.0
+# Products after the first stop at this degree, above which their grid would cost the most.
+_FURTHER_DEGREE = 3
 # Weights that do not start with unit variance.
 _STARTING_SPREADS = {
     "pair_gains": 0.5,
@@ -46,8 +48,8 @@ _STARTING_SPREADS = {
 class Equivariant:
     """Layers that sum over neighbors and multiply the sums on each atom.
 
-    An atom with no neighbor has no energy. `potfit.fit` fills in the last five fields from the
-    data, and adds `ZBL`.
+    An atom with no neighbor has no energy. `potfit.fit` chooses the fields from
+    `typical_neighbors` on to suit the data, and adds `ZBL`.
 
     Attributes:
         elements: Atomic numbers.
@@ -64,6 +66,10 @@ class Equivariant:
             this distance, so that the network cannot outweigh a core there. By default none does.
         least_coordination: For each element, the sum of `bond_orders` below which the network
             gives way to a share of the binding energy for each bond. By default it never does.
+        products: How often a layer multiplies its features. Each adds a body to its terms.
+        radial_damping: Radial function n, counted from 0, is scaled by exp(-this × n²).
+        angular_damping: The harmonics of degree l are scaled by exp(-this × l).
+        fade_power: A neighbor counts as (1 - r²/cutoff²) to this power, which is at least 3.
     """
 
     elements: tuple[int, ...]
@@ -78,6 +84,10 @@ class Equivariant:
     binding_energies: tuple[float, ...] = ()
     closest: Lengths = ()
     least_coordination: tuple[float, ...] = ()
+    products: int = 1
+    radial_damping: float = 0.0
+    angular_damping: float = 0.0
+    fade_power: int = 3
 
     version: ClassVar[int] = 2
 
@@ -88,6 +98,8 @@ class Equivariant:
                 "Equivariant needs positive layers, channels, radial_functions and "
                 "typical_neighbors, and 0 <= message_degree <= max_degree <= 6."
             )
+        if not (1 <= self.products <= 4 and self.fade_power >= 3):
+            raise PotfitError("Equivariant needs 1 to 4 products, and a fade_power of at least 3.")
         require_within(self.channels, MOST_CHANNELS, "The number of channels", "Use fewer.")
         require_within(self.layers, MOST_LAYERS, "The number of layers", "Use fewer.")
         if len(self.binding_energies) not in (0, len(self.elements)):
@@ -208,6 +220,8 @@ class Equivariant:
                 "element_biases": (elements, hidden),
                 "readout": (hidden, 1),
             }
+            for number in range(2, self.products + 1):
+                own[f"product_{number}"] = (min(degrees, _FURTHER_DEGREE + 1), channels, channels)
             if layer == 0:
                 own["embedding"] = (elements, channels)
             else:
@@ -249,12 +263,17 @@ class Equivariant:
         gains = (1 + matmul(pair, weights["pair_gains"])) * (
             1 + matmul(other, weights["neighbor_gains"])
         )
-        radial = dense(basis, weights["basis"]) * gains
+        # Training moves all weights alike, so what is damped is learned only where the data ask.
+        damping = np.exp(-self.radial_damping * np.arange(self.radial_functions) ** 2)
+        radial = dense(basis, weights["basis"] * damping.astype(basis.dtype)[:, None]) * gains
 
         inverse = 1 / distances
         harmonics = sphere.harmonics(x * inverse, y * inverse, z * inverse, self.max_degree)
-        fade = nearness**3 / (0.6 * math.sqrt(self.typical_neighbors))
-        angular = jnp.stack([harmonic * fade for harmonic in harmonics])
+        fade = nearness**self.fade_power / (0.6 * math.sqrt(self.typical_neighbors))
+        damping = np.exp(-self.angular_damping * sphere.component_degrees(self.max_degree))
+        angular = jnp.stack(
+            [own * (fade * scale) for own, scale in zip(harmonics, damping.tolist(), strict=True)]
+        )
         return (
             radial.reshape(rows, width, -1),
             angular.reshape(-1, rows, width).transpose(1, 0, 2),
@@ -307,7 +326,12 @@ class Equivariant:
         first, second, third = (
             linear(state, weights[f"{which}_factor"]) for which in ("first", "second", "third")
         )
-        state += linear(features.product(first, second), weights["product"])
+        state += linear(features.product(first, second), weights["product"] / self.products)
+        for number in range(2, self.products + 1):
+            mixing = weights[f"product_{number}"] / self.products
+            low = len(mixing) ** 2
+            further = linear(features.product(state[:low], second[:low]), mixing)
+            state += jnp.pad(further, ((0, len(state) - low), (0, 0), (0, 0)))
         invariants = jnp.concatenate([state[:1], features.inner_products(state, third)])
         hidden = dense(invariants.transpose(1, 0, 2).reshape(atoms, -1), weights["invariants"])
         hidden = 1.6 * features.silu(hidden + matmul(one_hot, weights["element_biases"]))

@@ -23,8 +23,8 @@ from potfit.train.settings.terms import resolve_terms
 
 # One network only overfits in so long a time, however wide it is. The mean of several does better.
 _ACCURATE_SECONDS, _ACCURATE_MEMBERS, _ACCURATE_DECAY = 1800.0, 4, 0.003
-# For the network from scratch with SOAP, for a fit from a potential, and for all else.
-_NETWORK_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.01, 0.02
+# For a fit from a potential, and for all but a network from scratch with SOAP.
+_FINE_TUNING_RATE, _OTHER_RATE = 0.01, 0.02
 
 
 _FOR_STEPS = (
@@ -141,12 +141,16 @@ def _optimizer_choices(settings: Settings, hooks: Hooks) -> dict[str, Any]:
         )
     if hooks.has_own_rate or hooks.learning_rate is not None:
         return {"schedule": "constant", "warmup_steps": 0}
-    rate, fast_alone = _NETWORK_RATE, settings.model in FAST_MODELS
+    # That of a network from scratch is chosen from the data.
+    rate, fast_alone = None, settings.model in FAST_MODELS
     if hooks.start_from is not None:
         rate = _FINE_TUNING_RATE
     elif hooks.model is not None or settings.optimizer != "soap" or fast_alone:
         rate = _OTHER_RATE
-    chosen = {"learning_rate": rate, "schedule": "constant" if settings.plateau else "linear"}
+    chosen: dict[str, Any] = {
+        "learning_rate": rate,
+        "schedule": "constant" if settings.plateau else "linear",
+    }
     return chosen | ({} if isinstance(settings.schedule, str | None) else {"warmup_steps": 0})
 
 

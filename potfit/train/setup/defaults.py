@@ -23,6 +23,11 @@ _DENSE = 20
 # The second layer costs most of a step. It repays that from about this many seconds for each edge
 # of work in a frame, where small frames count as the half of a batch that a core takes.
 _SECONDS_PER_WORK = 0.05
+_NETWORK = {"products": 2, "radial_damping": 0.03}
+# A molecule's energy lies mostly in its bonds and their angles. In a crystal, far neighbors and
+# high degrees matter, and damping them costs accuracy.
+_FOR_MOLECULES = {"radial_damping": 0.04, "angular_damping": 0.3, "fade_power": 5}
+_NETWORK_RATE, _MOLECULE_RATE = 0.03, 0.05
 
 
 def validation_fraction(given: float | None, frames: int) -> float:
@@ -38,23 +43,36 @@ def choose_cutoff(data: Dataset, passes_messages: bool) -> float:
     Single molecules get 4 Å if the model sees further along their bonds, since it then learns
     them better.
     """
-    count = min(len(data), 40, max(int(5000 // data.atom_counts.mean()), 1))
-    sample = data[np.linspace(0, len(data) - 1, count).astype(int)]
-    edges = dataset_edges(sample, 6.0, np.float64)
-    nearest = np.full(len(edges.neighbor_counts), 6.0)
-    np.minimum.at(nearest, edges.centers, edges.lengths)
-    bond = float(np.median(nearest[nearest < 6.0])) if (nearest < 6.0).any() else 4.0
-    if passes_messages and bond < _LIGHT_BOND and _are_single_molecules(sample, edges):
+    sample, edges, bond = _sample(data)
+    if passes_messages and _are_light_molecules(sample, edges, bond):
         return 4.0
     cutoff = max(5.0, 1.85 * bond)
-    lengths, allowed = np.sort(edges.lengths), 60 * len(nearest)
+    lengths, allowed = np.sort(edges.lengths), 60 * len(sample.numbers)
     if len(lengths) > allowed:
         cutoff = min(cutoff, max(lengths[allowed], 4.0, 1.6 * bond))
     return round(float(cutoff), 1)
 
 
-def _are_single_molecules(data: Dataset, edges: Edges) -> bool:
-    return not data.pbc.any() and edges.molecules(data.numbers, 1.35).max() + 1 == len(data)
+def _sample(data: Dataset) -> tuple[Dataset, Edges, float]:
+    """A few frames, their edges within 6 Å, and the usual distance in Å to the nearest atom."""
+    count = min(len(data), 40, max(int(5000 // data.atom_counts.mean()), 1))
+    sample = data[np.linspace(0, len(data) - 1, count).astype(int)]
+    edges = dataset_edges(sample, 6.0, np.float64)
+    nearest = np.full(len(edges.neighbor_counts), 6.0)
+    np.minimum.at(nearest, edges.centers, edges.lengths)
+    return sample, edges, float(np.median(nearest[nearest < 6.0])) if (nearest < 6.0).any() else 4.0
+
+
+def _are_light_molecules(data: Dataset, edges: Edges, bond: float) -> bool:
+    """Whether each frame is one molecule of light atoms."""
+    if bond >= _LIGHT_BOND or data.pbc.any():
+        return False
+    return edges.molecules(data.numbers, 1.35).max() + 1 == len(data)
+
+
+def choose_network_rate(data: Dataset) -> float:
+    """The learning rate for a network from scratch with SOAP."""
+    return _MOLECULE_RATE if _are_light_molecules(*_sample(data)) else _NETWORK_RATE
 
 
 def energy_scale(loader: Loader) -> float:
@@ -78,6 +96,9 @@ def build_network(settings: ModelSettings, loader: Loader, extent: Extent) -> Eq
     """The network of the resolved settings, scaled to the data."""
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
+    fields: dict[str, Any] = _NETWORK | (
+        _FOR_MOLECULES if _are_light_molecules(*_sample(data)) else {}
+    )
     return Equivariant(
         data.elements,
         edges.cutoff,
@@ -89,6 +110,7 @@ def build_network(settings: ModelSettings, loader: Loader, extent: Extent) -> Eq
         energy_scale=rounded(energy_scale(loader)),
         closest=extent.closest,
         least_coordination=tuple(extent.least.tolist()),
+        **fields,
     )
 
 

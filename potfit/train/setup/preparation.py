@@ -177,7 +177,7 @@ def prepare(
         settings, hooks, layout, model, params, references, unit, terms, packed,
         given, stream, unlabelled, settings.time or seconds, split, anchors,
     )  # fmt: skip
-    return plan if direct else dataclasses.replace(plan, settings=_with_length(plan, scale))
+    return plan if direct else dataclasses.replace(plan, settings=_with_schedule(plan, scale))
 
 
 def _learns_vacancies(settings: Settings, hooks: Hooks) -> bool:
@@ -252,12 +252,14 @@ def _pack(
     return settings.model_copy(update={"max_shapes": max_shapes}), sets
 
 
-def _with_length(plan: Plan, scale: float) -> Settings:
+def _with_schedule(plan: Plan, scale: float) -> Settings:
     settings, sets = plan.settings, plan.sets
     epoch_steps = scale * len(plan.epoch_plan(0))
     drawn = np.concatenate([group.frames for group in sets["train"].groups])
     work = scale * frame_work(plan.train.edges)[drawn].sum()
     chosen: dict[str, Any] = {}
+    if not (settings.learning_rate or plan.hooks.has_own_rate or plan.hooks.learning_rate):
+        chosen["learning_rate"] = defaults.choose_network_rate(plan.train.data)
     if not (settings.validation_interval or settings.validation_steps):
         valid_batches = len(sets["valid"].plan()) if "valid" in sets else 0
         chosen["validation_interval"] = defaults.choose_validation_interval(
