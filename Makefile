@@ -5,11 +5,19 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 # This build has MPI, which plain `lammps` lacks.
 LAMMPS := lammps=2025.07.22=cpu_py311*
 
-.PHONY: demo test lint lammps
+# The seams, the readers and the stored formats. Nothing here needs an MD code.
+QUICK := tests/test_own_label.py tests/test_own_inputs.py tests/test_potential.py tests/learn \
+	tests/inference tests/evaluation tests/data tests/graph tests/neighbors \
+	tests/train/test_config.py tests/train/test_messages.py
+
+.PHONY: demo quick test lint lammps
 
 demo: .venv/installed
 	$(BIN)/potfit fit data/molecules_train.xyz --test data/molecules_test.xyz --time 75s --out run-demo
 	$(BIN)/python examples/ase_dynamics.py run-demo/potential.h5
+
+quick: .venv/installed-dev
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(QUICK)
 
 test: .venv/installed-dev lammps
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import importlib.metadata
 import os
@@ -84,7 +85,8 @@ def shown_warnings(monkeypatch):
 
     def show(message, category, *place):
         if category is PotfitWarning:
-            print(f"Warning: {message}", file=sys.stderr)
+            with contextlib.suppress(OSError):
+                print(f"Warning: {message}", file=sys.stderr)
         else:
             record(message, category, *place)
 

@@ -19,7 +19,7 @@ from potfit.support.destinations import FileId, PathLike
 from potfit.support.limits import MOST_FIELDS, require_within
 from potfit.support.machine import device_profile
 from potfit.support.tables import html_of
-from potfit.support.validation import Weight, Whole, validated
+from potfit.support.validation import Whole, validated
 from potfit.support.wording import counted, spell_option
 
 if TYPE_CHECKING:
@@ -173,7 +173,9 @@ class Dataset:
 
     @validated
     def split(
-        self, fraction: Annotated[Weight, pydantic.Field(le=1)], seed: Whole = 0
+        self,
+        fraction: Annotated[float, pydantic.Field(ge=0, le=1), "it must be from 0 to 1"],
+        seed: Whole = 0,
     ) -> tuple["Dataset", "Dataset"]:
         """A random `fraction` of the frames and the rest, each in the original order.
 

@@ -92,7 +92,7 @@ def _pairs(text: str) -> dict[str, str]:
     return dict(pairs)
 
 
-_Text = Annotated[str, pydantic.Field(pattern=r"\S"), "it should be text"]
+_Text = Annotated[str, pydantic.Field(pattern=r"\S"), "it must be text"]
 _Truth = Annotated[
     bool, pydantic.BeforeValidator(lambda value: TRUTH_VALUES.get(str(value).lower(), value))
 ]
@@ -105,6 +105,8 @@ class ReadOptions:
     Units and signs describe the numbers in the file. A key of "none" leaves that label out.
     Any value may be given as text, as flags give it.
     """
+
+    __pydantic_config__ = pydantic.ConfigDict(extra="forbid")
 
     format: _Text | None = None
     labels: _Text | None = None

@@ -95,7 +95,10 @@ class Evaluation(Errors):
         else:
             target = require_target(target, self)
             if not (rows := [row for row in rows if row["target"] == target]):
-                raise PotfitError(f"{key!r} groups atoms, so it breaks down only their labels.")
+                raise PotfitError(
+                    f"{key!r} groups atoms, so it breaks down only the labels of atoms, "
+                    "such as the forces."
+                )
         return Table(rows, error_columns(key))
 
     def worst_frames(self, count: int = 10, target: str | None = None) -> Table:

@@ -18,11 +18,11 @@ from potfit.exceptions import PotfitError
 from potfit.support.limits import LARGEST_COUNT
 from potfit.support.wording import as_listed, suggest
 
-Count = Annotated[int, Field(gt=0, le=LARGEST_COUNT)]
-Whole = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(gt=0, le=LARGEST_COUNT), "it must be a whole number from 1 on"]
+Whole = Annotated[int, Field(ge=0), "it must be a whole number from 0 on"]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Finite, Field(gt=0)]
-Weight = Annotated[Finite, Field(ge=0)]
+Weight = Annotated[Finite, Field(ge=0), "it must be a number of zero or more"]
 Share = Annotated[Finite, Field(ge=0, lt=1)]
 Seconds = Annotated[float, Field(ge=0)]
 
@@ -73,12 +73,12 @@ def validate(kind: Any, value: Any, name: str = "", place: str = "") -> Any:
         fault = error.errors()[0]
         parts = [name] if name else [str(part) for part in fault["loc"] if str(part)[:1] != "<"]
         name, value = ".".join(parts), value if name else fault["input"]
-        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        if fault["type"] == "less_than_equal":
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        reason = next(iter(_words(kind, Annotated)), reason)
+        if fault["type"] == "less_than_equal" and fault["ctx"]["le"] > 1:
             reason = f"the limit is {fault['ctx']['le']:,}"
         if isinstance(value, dict) and isinstance(kind, type):
             raise PotfitError(f"{place}{f'{name}: ' * bool(name)}{reason}") from None
-        reason = next(iter(_words(kind, Annotated)), reason)
         raise PotfitError(f"{place}{name} cannot be {_SHORT.repr(value)}: {reason}") from None
     if isinstance(value, bool) and not isinstance(result, bool):
         raise PotfitError(f"{place}{name} cannot be {value}: a yes or no does not fit here")
@@ -113,7 +113,8 @@ def parsed_by(parse: Callable[[Any], object]) -> pydantic.AfterValidator:
 
     def check(value: Any) -> Any:
         try:
-            parse(value)
+            if value is not None:
+                parse(value)
         except (PotfitError, TypeError) as error:
             raise ValueError(str(error)) from None
         return value

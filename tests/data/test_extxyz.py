@@ -198,7 +198,7 @@ def test_faults_are_named(file_of, text, message):
         ({"energy_unit": "Hartre"}, "Did you mean 'Hartree'"),
         ({"force_unit": "eV"}, "energy/length"),
         ({"stress_order": "xx,yy"}, "six components"),
-        ({"stress_sign": -1}, "tension, compression"),
+        ({"stress_sign": -1}, "'tension' or 'compression'"),
         ({"format": "extxzy"}, "Did you mean 'extxyz'"),
         ({"skip_frames": "7"}, "the last frame is 1"),
         ({"weight": -1}, "zero or more"),

@@ -187,9 +187,9 @@ def test_yaml_values_mean_what_flags_do(file_of):
     # YAML's own types would read 010 as 8, and 0:10 as 10.
     data = read_list("- path:\xa0a*.xyz\n  skip_frames: 010\n  pbc: no\n  keep_unconverged: yes\n")
     assert data.energies.tolist() == [*range(10), 11]
-    with pytest.raises(PotfitError, match=r"list\.yaml, at a\.xyz: .*skip_frames='1:10'"):
+    with pytest.raises(PotfitError, match=r"list\.yaml, at a\.xyz: skip_frames cannot be '1:10'"):
         read_list("- path: a.xyz\n  skip_frames: 1:10\n")
-    with pytest.raises(PotfitError, match="line 1 has a key twice"):
+    with pytest.raises(PotfitError, match=r"path is set twice\s+in line 2"):
         read_list("- path: a.xyz\n  path: b.xyz\n")
 
 

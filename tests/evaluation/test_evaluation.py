@@ -309,7 +309,10 @@ def test_aligning_removes_another_energy_zero_and_says_so(potential, errors):
     ("call", "message"),
     [
         (lambda errors: errors.by("config"), "Did you mean 'config_type'"),
-        (lambda errors: errors.by("element", "energy"), "only the forces"),
+        (
+            lambda errors: errors.by("element", "energy"),
+            "only the labels of atoms, such as the forces",
+        ),
         (lambda errors: errors.worst_frames(3, "force"), "Did you mean 'forces'"),
         (lambda errors: errors.worst_frames("forces"), "whole number"),
         (lambda errors: potfit.evaluate(FRAMES[0], FRAMES), "not a Atoms"),

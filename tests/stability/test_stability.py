@@ -226,9 +226,9 @@ def test_a_name_from_a_file_stays_text(result):
     [
         (Atoms("Ar"), {}, "no frame with two atoms"),
         (molecule("N2"), {}, "atom 0 is N"),
-        (bulk("Ar"), {"temperature": -1}, "temperature must be"),
-        (bulk("Ar"), {"timestep": 0}, "timestep must be"),
-        (bulk("Ar"), {"steps": 3}, "steps must be"),
+        (bulk("Ar"), {"temperature": -1}, "temperature cannot be .*: it must be greater"),
+        (bulk("Ar"), {"timestep": 0}, "timestep cannot be .*: it must be greater"),
+        (bulk("Ar"), {"steps": 3}, "steps cannot be .*: it must be greater"),
     ],
 )
 def test_bad_input_is_refused(sound, data, options, message):

@@ -83,7 +83,7 @@ def test_without_time_nothing_is_compiled_and_it_can_be_added_later(
     plain, train, valid, potential, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.delattr(calibration, "take_readings")
+        patch.delattr(calibration, "Evaluator")
         hurried = potfit.calibrate(plain, train, valid, 1.0)
         assert not has_uncertainty(potfit.calibrate(potential, train, valid, 1.0))
     assert "potfit calibrate" in describe_uncertainty(hurried)
