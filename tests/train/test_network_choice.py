@@ -64,6 +64,7 @@ def test_only_molecules_get_the_smoother_network_and_the_higher_rate(path, given
     inputs = read_inputs({"train": potfit.read(path)[:8]}, settings, hooks, processes)
     plan = prepare(settings, hooks, inputs, Layout(1, processes), None, print)
     network = plan.model.terms[0]
+    assert network.products == (2 if path == MOLECULES else 1)
     assert (network.fade_power, network.angular_damping, plan.settings.learning_rate) == expected
 
 

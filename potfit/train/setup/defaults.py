@@ -23,10 +23,9 @@ _DENSE = 20
 # The second layer costs most of a step. It repays that from about this many seconds for each edge
 # of work in a frame, where small frames count as the half of a batch that a core takes.
 _SECONDS_PER_WORK = 0.05
-_NETWORK = {"products": 2, "radial_damping": 0.03}
 # A molecule's energy lies mostly in its bonds and their angles. In a crystal, far neighbors and
-# high degrees matter, and damping them costs accuracy.
-_FOR_MOLECULES = {"radial_damping": 0.04, "angular_damping": 0.3, "fade_power": 5}
+# high degrees matter, and a second product has opened holes at the edge of the data.
+_FOR_MOLECULES = {"products": 2, "radial_damping": 0.04, "angular_damping": 0.3, "fade_power": 5}
 _NETWORK_RATE, _MOLECULE_RATE = 0.03, 0.05
 
 
@@ -96,9 +95,7 @@ def build_network(settings: ModelSettings, loader: Loader, extent: Extent) -> Eq
     """The network of the resolved settings, scaled to the data."""
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
-    fields: dict[str, Any] = _NETWORK | (
-        _FOR_MOLECULES if _are_light_molecules(*_sample(data)) else {}
-    )
+    fields: dict[str, Any] = _FOR_MOLECULES if _are_light_molecules(*_sample(data)) else {}
     return Equivariant(
         data.elements,
         edges.cutoff,
