@@ -48,9 +48,10 @@ ifndef POTFIT_LMP
 	@$(MAKE) --no-print-directory .venv/lammps/installed || echo "Going on without LAMMPS."
 endif
 
+# With kimpy and ase, the tests also run a KIM model outside LAMMPS.
 .venv/lammps/installed:
 	@test -n "$(CONDA)" || { echo "LAMMPS comes from conda-forge: install micromamba."; exit 1; }
 	rm -rf .venv/lammps
 	"$(CONDA)" create --quiet --yes --prefix "$(CURDIR)/.venv/lammps" \
-		--override-channels --channel conda-forge '$(LAMMPS)'
+		--override-channels --channel conda-forge '$(LAMMPS)' kimpy ase
 	touch $@

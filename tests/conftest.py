@@ -27,6 +27,7 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 # Tests share their compilations with each other, but not with the developer's own cache.
 _CACHE = tempfile.TemporaryDirectory()
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _CACHE.name)
+os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"]
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 # Most of the time goes to compiling, which these shorten. XLA aborts on a flag that it lacks.
 if importlib.metadata.version("jaxlib").startswith("0.10."):

@@ -58,6 +58,9 @@ def write_folder(
             stack.enter_context(atomic_path(folder / name)).write_bytes(content)
         for path in earlier:
             path.unlink(missing_ok=True)
+    for emptied in {path.parent for path in earlier} - {folder}:
+        with contextlib.suppress(OSError):
+            emptied.rmdir()
     return folder
 
 
@@ -73,15 +76,26 @@ def _replaceable_files(
         raise PotfitError(f"{folder} holds an export for {earlier['code']}. Choose another folder.")
 
     def is_own(path: Path) -> bool:
-        known = digests.get(path.name), earlier["files"].get(path.name)
+        name = path.relative_to(folder).as_posix()
+        known = digests.get(name), earlier["files"].get(name)
         return not path.is_symlink() and _file_digest(path) in known
 
-    own = [folder / name for name in earlier["files"] if Path(name).name == name]
+    own = [folder / name for name in earlier["files"] if is_inside(folder, name)]
     own = list(filter(is_own, own))
     inputs = [] if isinstance(source, Potential) else [source]
+    for name in digests:
+        if not is_inside(folder, name):
+            raise PotfitError(f"{(folder / name).parent} is a link. Choose another folder.")
     for path in [*(folder / name for name in digests), *own]:
         check_destination(path, *inputs, is_own=is_own)
     return own
+
+
+def is_inside(folder: Path, name: str) -> bool:
+    """Whether a name from a record is that of a file in the folder, or in a true folder in it."""
+    *folders, _ = parts = name.split("/")
+    plain = len(parts) <= 2 and all(part not in ("", ".", "..") for part in parts)
+    return plain and not any((folder / own).is_symlink() for own in folders)
 
 
 def read_record(folder: Path) -> dict[str, Any]:

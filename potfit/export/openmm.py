@@ -14,9 +14,9 @@ from ase.data import atomic_masses, chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, Results, potential_bytes, read_record, write_folder
 from potfit.export.frames import in_standard_cell, trial_frames
-from potfit.export.pairs import CLOSEST, pair_function
 from potfit.graph.edges import species_of
 from potfit.inference.calculator import Calculator
+from potfit.inference.pairs import CLOSEST, pair_function
 from potfit.models.beads.model import refuse_beads
 from potfit.models.description import describe, has_custom_part
 from potfit.models.sum import plain_terms

@@ -63,19 +63,20 @@ def verify(
 
     Args:
         potential: The potential that was exported, or the path of its file.
-        folder: What `to_lammps`, `to_openmm` or `to_stablehlo` wrote.
+        folder: What an export wrote. A KIM model is run in LAMMPS.
         ranks: For LAMMPS, the number of MPI ranks.
         lmp: For LAMMPS, the program. By default, `lmp` on PATH.
     """
     potential, folder = as_potential(potential), Path(folder).expanduser()
     record = read_record(folder)
-    if record["code"] != "lammps" and (ranks != 1 or lmp):
+    in_lammps = record["code"] in ("lammps", "kim")
+    if not in_lammps and (ranks != 1 or lmp):
         raise PotfitError(f"ranks and lmp are for LAMMPS, but {folder} is for {record['code']}.")
     elements = [atomic_number(symbol) for symbol in record["elements"]]
     if not set(elements) <= set(potential.elements):
         raise PotfitError(f"{folder} has other elements. Give the potential that was exported.")
     frames = trial_frames(potential, elements)
-    if record["code"] == "lammps":
+    if in_lammps:
         name = f"LAMMPS on {counted(ranks, 'rank')}"
         results = lammps_results(folder, frames, ranks, lmp, potential.topology)
     elif record["code"] == "openmm":
@@ -103,7 +104,7 @@ def _compare(
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The largest differences and their limits."""
     calculator = Calculator(
-        dataclasses.replace(potential, attachments={}, metadata={}), dtype="float64"
+        dataclasses.replace(potential, attachments={}, metadata={}), dtype="float64", engine="jax"
     )
     differences: dict[str, float] = {}
     limits = dict(_LIMITS)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import ase.calculators.calculator as ase_calculator
 import numpy as np
@@ -16,10 +16,10 @@ from potfit.exceptions import PotfitError, PotfitWarning
 from potfit.inference.estimator import Estimator, describe_uncertainty
 from potfit.inference.evaluator import Evaluator
 from potfit.potential import Potential, PotentialLike, as_potential
-from potfit.support.validation import require_known
+from potfit.support.validation import require_known, validate
 from potfit.support.wording import as_listed
 
-_SETTINGS = ("dtype", "max_uncertainty")
+_SETTINGS = ("dtype", "max_uncertainty", "engine")
 
 
 class UncertaintyError(PotfitError):
@@ -53,6 +53,8 @@ class Calculator(ase_calculator.Calculator):
         dtype: "float32" or "float64"; by default the potential's own.
         max_uncertainty: eV/Å. A structure in which an atom has more raises `UncertaintyError`.
             It takes the place of the warning.
+        engine: "native" is potfit's compiled engine, which needs a C++ compiler. "auto" takes it
+            for networks and `ace` on a CPU, and otherwise "jax".
     """
 
     def __init__(
@@ -61,12 +63,14 @@ class Calculator(ase_calculator.Calculator):
         *,
         dtype: str | None = None,
         max_uncertainty: float | None = None,
+        engine: str = "auto",
     ) -> None:
         super().__init__()
         self._given = potential = as_potential(potential)
         self._references = np.array(list(potential.reference_energies.values()))
         self._warned_at, self._formulas = 0.0, set[bytes]()
-        self.dtype, self.max_uncertainty = dtype, max_uncertainty
+        self._use(dtype, engine)
+        self.max_uncertainty = max_uncertainty
         names = ["free_energy", "energies", "stresses", *(own.name for own in potential.labels)]
         names += ["energy_spread", "forces_spread"] * (potential.abilities.members > 1)
         self.implemented_properties = names + ["force_uncertainty"] * (self._estimator is not None)
@@ -87,8 +91,21 @@ class Calculator(ase_calculator.Calculator):
 
     @dtype.setter
     def dtype(self, dtype: str | None) -> None:
-        chosen = as_listed(dtype or self._given.dtype, ("float32", "float64"))
-        self._evaluator = Evaluator(self._given.astype(chosen))
+        self._use(dtype, self._engine)
+
+    @property
+    def engine(self) -> str:
+        """The engine in use, "native" or "jax". It may be changed between steps."""
+        return self._evaluator.engine
+
+    @engine.setter
+    def engine(self, engine: str) -> None:
+        self._use(self.dtype, engine)
+
+    def _use(self, dtype: str | None, engine: str) -> None:
+        dtype = as_listed(dtype or self._given.dtype, ("float32", "float64"))
+        self._engine: str = validate(Literal["auto", "native", "jax"], engine, "engine")
+        self._evaluator = Evaluator(self._given.astype(dtype), engine=self._engine)
         self.reset()
 
     @property
@@ -106,7 +123,7 @@ class Calculator(ase_calculator.Calculator):
         self.reset()
 
     def set(self, **settings: Any) -> dict[str, Any]:
-        """Change `dtype` or `max_uncertainty`. As in ASE, those that changed are returned."""
+        """Change any of the three settings. As in ASE, those that changed are returned."""
         require_known(settings, _SETTINGS, "setting of the calculator")
         changed = {name: new for name, new in settings.items() if new != getattr(self, name)}
         for name, value in changed.items():

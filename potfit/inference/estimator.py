@@ -57,6 +57,7 @@ class Estimator:
     held_out: Whether those were validation frames, and not training frames.
     limit: eV/Å. An atom with more has left the conditions of training.
     network: The potential's, if it has one.
+    by_distance: For an ensemble, a scale and a limit that need only its first member's features.
     """
 
     whitenings: Sequence[Whitening | None]
@@ -65,14 +66,22 @@ class Estimator:
     held_out: bool = True
     limit: float = math.inf
     network: Any = None
+    by_distance: tuple[Scale, float] | None = None
 
     def __call__(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
         """(atoms,) eV/Å. Infinite for an element that the training frames lacked."""
         uncertainty = self.scale(self.scores(readings, coordinates), readings.species)
-        if self.network is None or not self.network.least_coordination or math.isinf(self.limit):
+        if not self.per_loneliness:
             return uncertainty
-        lonely = _loneliness(self.network, readings) * (self.limit / _LONELY_SHARE)
+        lonely = _loneliness(self.network, readings) * self.per_loneliness
         return np.maximum(uncertainty, lonely.astype(uncertainty.dtype))
+
+    @property
+    def per_loneliness(self) -> float:
+        """eV/Å, the least uncertainty of an atom that lacks all of the least coordination."""
+        if self.network is None or not self.network.least_coordination or math.isinf(self.limit):
+            return 0.0
+        return self.limit / _LONELY_SHARE
 
     def coordinates(self, readings: Readings) -> np.ndarray:
         """(atoms, directions) the whitened features."""
@@ -86,13 +95,13 @@ class Estimator:
 
     def scores(self, readings: Readings, coordinates: np.ndarray | None = None) -> np.ndarray:
         """(atoms,) the spread of the members' forces, or else the distance from training."""
-        if len(readings.forces) > 1:
+        if readings.members > 1:
             scores = np.sqrt(readings.forces.var(axis=0, ddof=1).mean(axis=1))
-        else:
+        elif (scores := readings.distances) is None:
             if coordinates is None:
                 coordinates = self.coordinates(readings)
             variances = np.einsum("ad,ad->a", coordinates, coordinates, dtype=np.float64)
-            scores = np.sqrt(_share_with_neighbors(variances, readings.edges))
+            scores = np.sqrt(_share_with_neighbors(variances, readings.edges, readings.owned))
         unknown = np.array([whitening is None for whitening in self.whitenings])
         return np.where(unknown[readings.species] | np.isnan(scores), np.inf, scores)
 
@@ -107,6 +116,9 @@ class Estimator:
             "held_out": np.array(int(self.held_out)),
             "limit": np.array(self.limit),
         }
+        if self.by_distance is not None:
+            (factors, exponent), limit = self.by_distance
+            arrays["by_distance"] = np.array([*factors, exponent, limit])
         for number, whitening in zip(potential.elements, self.whitenings, strict=True):
             if whitening is not None:
                 arrays |= {f"mean_{number}": whitening.mean, f"matrix_{number}": whitening.matrix}
@@ -115,21 +127,28 @@ class Estimator:
 
 def _loneliness(network: Any, readings: Readings) -> np.ndarray:
     """(atoms,) the share of the least coordination that each lacks; 0 without any neighbor."""
+    if readings.loneliness is not None:
+        return readings.loneliness
     least = np.array(network.least_coordination)[readings.species]
     found = coordinations(readings.edges, readings.species, network.abilities.shortest)
     return (found > 0) * np.maximum(least - found, 0) / np.maximum(least, 1e-6)
 
 
-def _share_with_neighbors(variances: np.ndarray, edges: Edges) -> np.ndarray:
-    """An atom's force is the gradient of its near neighbors' energies as much as of its own."""
+def _share_with_neighbors(variances: np.ndarray, edges: Edges, owned: int | None) -> np.ndarray:
+    """An atom's force is the gradient of its near neighbors' energies as much as of its own.
+
+    Its own variance stands in for those of the atoms after the first `owned`.
+    """
     if not len(edges.neighbors):
         return variances
     nearness = 1 / np.einsum("ek,ek->e", edges.vectors, edges.vectors)
     weights = nearness * nearness
     bonded = edges.neighbor_counts > 0
     starts = edges.first_edges[bonded]
-    around = variances.copy()
-    around[bonded] = np.add.reduceat(weights * variances[edges.others], starts)
+    around, others = variances.copy(), edges.others
+    if owned is not None:
+        others = np.where(others < owned, others, edges.centers)
+    around[bonded] = np.add.reduceat(weights * variances[others], starts)
     around[bonded] /= np.add.reduceat(weights, starts)
     return (variances + around) / 2
 
@@ -147,7 +166,21 @@ def stored_estimator(potential: Potential) -> Estimator | None:
     score = _LARGE_SPREAD if potential.abilities.members > 1 else _FAR_DISTANCE
     limit = float(arrays.get("limit", scale.factors.max() * score**scale.exponent))
     frames, held_out = int(arrays["frames"]), bool(arrays["held_out"])
-    return Estimator(whitenings, scale, frames, held_out, limit, potential.abilities.network)
+    stored = arrays.get("by_distance")
+    by_distance = None if stored is None else (Scale(stored[:-2], stored[-2]), float(stored[-1]))
+    network = potential.abilities.network
+    return Estimator(whitenings, scale, frames, held_out, limit, network, by_distance)
+
+
+def domain_estimator(potential: Potential) -> Estimator | None:
+    """The one for a domain of an MD code. It lacks whole forces, and so an ensemble's spread."""
+    estimator = stored_estimator(potential)
+    if estimator is None or potential.abilities.members == 1:
+        return estimator
+    if estimator.by_distance is None:
+        return None
+    scale, limit = estimator.by_distance
+    return dataclasses.replace(estimator, scale=scale, limit=limit)
 
 
 def require_estimator(potential: Potential) -> Estimator:

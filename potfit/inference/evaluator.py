@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from time import monotonic
 from typing import Any
 
@@ -22,6 +22,8 @@ from potfit.graph.shapes import frame_work, group_frames, roomy_shape, shape_wor
 from potfit.graph.table import Placement, Shape, tabulate
 from potfit.inference.derivatives import FEATURES, energy_gradients, predict_members
 from potfit.inference.estimator import stored_estimator
+from potfit.inference.native.choice import choose_engine
+from potfit.inference.native.engine import Engine
 from potfit.inference.predictions import Predictions, Readings, gather_atoms
 from potfit.learn.validation import sweep
 from potfit.neighbors.lattice import COINCIDENCE
@@ -38,15 +40,17 @@ class Evaluator:
 
     Args:
         features: Whether readings have features. By default they do if there is an uncertainty.
+        engine: As for the calculator.
 
     Attributes:
         estimator: That of the potential's uncertainty, if it has one.
         shapes: Those that single structures have been run in.
     """
 
-    def __init__(self, potential: Potential, features: bool = False) -> None:
+    def __init__(self, potential: Potential, features: bool = False, engine: str = "auto") -> None:
         self.potential, self.estimator = potential, stored_estimator(potential)
         self._features = features or self.estimator is not None
+        self._choice = engine
         self.shapes: list[Shape] = []
         self._pack_shapes: set[Shape] = set()
         # They go to the device with the first structure, in the process that computes it.
@@ -54,24 +58,55 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, Any]:
         # jax would unpickle float64 arrays as float32.
-        return vars(self) | {"_params": None}
+        state = vars(self) | {"_params": None}
+        state.pop("_native", None)
+        return state
+
+    @property
+    def engine(self) -> str:
+        """ "native" or "jax". Asking may compile the engine."""
+        return "jax" if self._native is None else "native"
+
+    @cached_property
+    def _native(self) -> tuple[Engine, "Evaluator | None"] | None:
+        """The compiled engine, and what runs the terms that it does not know."""
+        if (chosen := choose_engine(self.potential, self.estimator, self._choice)) is None:
+            return None
+        engine, rest = chosen
+        has_features = self._features and rest is not None and rest.members[0].abilities.features
+        return engine, rest and Evaluator(rest, bool(has_features), "jax")
 
     def structure(self, atoms: Atoms) -> Readings:
         """One structure, as in a step of MD."""
         species = self.potential.species_of(atoms)
+        engine, rest = self._native or (None, None)
+        if engine and not rest:
+            readings = engine.structure(atoms, species)
+            if engine.shortest < COINCIDENCE:
+                _refuse_coinciding_atoms(structure_edges(atoms, self.potential.cutoff))
+            return readings
         edges = structure_edges(atoms, self.potential.cutoff, self.potential.dtype)
         _refuse_coinciding_atoms(edges)
+        if engine and rest:
+            return _added(rest.structure(atoms), engine.frames(edges, species, self._features))
         outputs = jax.device_get(self._outputs(self._graph(edges, species)))
         features = outputs.pop(FEATURES)[: len(atoms)] if self._features else None
         by_member = {name: own[:, : len(atoms)].astype(float) for name, own in outputs.items()}
         return Readings(edges, species, by_member, features)
 
-    def edge_gradients(self, edges: Edges, species: np.ndarray, owned: int) -> tuple[Any, Any]:
-        """For a domain of an MD code: the energies (owned,) in eV of its first atoms, and the
-        gradient (edges, 3) of their sum by the edge vectors in eV/Å."""
+    def domain(self, edges: Edges, species: np.ndarray, owned: int) -> tuple[Readings, np.ndarray]:
+        """For a domain of an MD code: the mean energies of its first atoms as those of one member,
+        and the gradient (edges, 3) of their sum by the edge vectors in eV/Å."""
+        if self._native and not self._native[1]:
+            return self._native[0].domain(edges, species, owned)
         graph = self._graph(edges, species)
         counted = np.arange(len(graph.species)) < owned
-        gradients, outputs = self._run("gradients", energy_gradients, graph, counted)
+        at_once = self._features and self.potential.abilities.members == 1
+        function = partial(energy_gradients, features=at_once)
+        gradients, outputs = self._run(f"gradients {at_once}", function, graph, counted)
+        features = (
+            (outputs if at_once else self._outputs(graph))[FEATURES] if self._features else ()
+        )
         # The table has each atom's first edges, and then those that went on in extra rows.
         ranks = np.arange(len(edges.neighbors)) - np.repeat(
             edges.first_edges, edges.neighbor_counts
@@ -79,9 +114,10 @@ class Evaluator:
         places = np.empty(len(ranks), np.int64)
         order = np.argsort(ranks >= graph.neighbors.shape[1], kind="stable")
         places[order] = np.flatnonzero(graph.edge_mask)
-        references = np.array(list(self.potential.reference_energies.values()))[species[:owned]]
         along = np.asarray(gradients["vectors"]).reshape(-1, 3).take(places, axis=0)
-        return np.asarray(outputs[ENERGY.name])[:owned] + references, along.astype(float)
+        energies = {ENERGY.name: np.asarray(outputs[ENERGY.name], float)[None, : len(species)]}
+        features = np.asarray(features)[: len(species)]
+        return Readings(edges, species, energies, features, owned=owned), along.astype(float)
 
     def __call__(self, data: Dataset, deadline: float = math.inf) -> Predictions:
         """The predictions for all frames, or for those that are done at `deadline`.
@@ -114,6 +150,13 @@ class Evaluator:
 
         With `roomy` it compiles one shape, in which `settle_shape` finds room for similar frames.
         """
+        if self._native:
+            engine, rest = self._native
+            readings = engine.frames(loader.edges, loader.species, self._features)
+            if rest:
+                others = rest.frames(rest.potential.loader_for(loader.data, ()), roomy=roomy)[0]
+                readings = _added(others, readings)
+            return readings, np.ones(len(loader.data), bool)
         edges, profile = loader.edges, device_profile()
         most = 1 if roomy else min(1 + int(frame_work(edges).sum()) // profile.work_per_shape, 3)
         groups = group_frames(edges, profile.pack_atoms, most, sorted(self._pack_shapes))
@@ -143,6 +186,8 @@ class Evaluator:
 
         It is never more than one, and none if a shape that the potential has run in holds them.
         """
+        if self._native:
+            return bool((rest := self._native[1]) and rest.settle_shape(data))
         edges, known = self.potential.loader_for(data, ()).edges, self._compiled_shapes()
         groups = group_frames(edges, device_profile().pack_atoms, 1, sorted(known))
         self._pack_shapes |= {group.shape for group in groups}
@@ -191,6 +236,14 @@ def compile_seconds(potential: Potential) -> float:
 def work_per_second(potential: Potential) -> float:
     """Likewise, the edges of work that it gives forces for in a second."""
     return device_profile().prediction_rate / (0.3 + potential.abilities.edge_cost)
+
+
+def _added(first: Readings, second: Readings) -> Readings:
+    """Those of a sum. The second have the edges of the whole."""
+    sums = {name: own + second.by_member.get(name, 0) for name, own in first.by_member.items()}
+    if first.features is not None:
+        second = second._replace(features=np.concatenate([first.features, second.features], axis=1))
+    return second._replace(by_member=sums)
 
 
 def _first_pack(graphs: Graph) -> Graph:

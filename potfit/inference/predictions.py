@@ -28,21 +28,30 @@ class Readings(NamedTuple):
     """What the model gave for some frames, without reference energies.
 
     Attributes:
-        edges: Their neighbor lists.
+        edges: Their neighbor lists. The compiled engine gives none for a single structure.
         species: (atoms,).
         by_member: By label, each atom's share (members, atoms, ...) in float64.
         features: (atoms, features), if they were asked for.
+        distances, loneliness: (atoms,) as the estimator defines them, if the engine has found them.
+        owned: In a domain of an MD code, the first atoms, which alone have all their neighbors.
     """
 
     edges: Edges
     species: np.ndarray
     by_member: dict[str, np.ndarray]
     features: Any = None
+    distances: Any = None
+    loneliness: Any = None
+    owned: int | None = None
 
     @property
     def by_atom(self) -> dict[str, np.ndarray]:
         """The mean of the members."""
-        return {name: values.mean(axis=0) for name, values in self.by_member.items()}
+        return {name: own.sum(axis=0) / len(own) for name, own in self.by_member.items()}
+
+    @property
+    def members(self) -> int:
+        return len(self.by_member[ENERGY.name])
 
     @property
     def forces(self) -> np.ndarray:

@@ -17,12 +17,12 @@ from potfit.models.protocol import Abilities
 # The embedding energy is constant from this density on, so that a table of it leaves nothing out.
 HIGHEST_DENSITY = 16.0
 # With this power, the usual density of 1 lies in the middle of the embedding function's knots.
-_SATURATION = 11
+SATURATION = 11
 _EMBEDDING_INTERVALS = 8
 # In eV, down to -4 at the highest density.
-_STARTING_EMBEDDING = -4.0 * np.arange(_EMBEDDING_INTERVALS + 2) / _EMBEDDING_INTERVALS
+STARTING_EMBEDDING = -4.0 * np.arange(_EMBEDDING_INTERVALS + 2) / _EMBEDDING_INTERVALS
 # What a parameter of 1 adds to the root of a density, and in eV to either side of a pair.
-_ROOT_UNIT, _PAIR_UNIT = 0.3, 0.1
+_ROOT_UNIT, PAIR_UNIT = 0.3, 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,9 +75,9 @@ class EAM:
         """The parameters that give `pair` with these weights, plus `binding` (elements,) in eV for
         each atom with 0.4 of the usual density or more."""
         return {
-            "pair": weights / _PAIR_UNIT,
+            "pair": weights / PAIR_UNIT,
             "density": np.zeros((len(binding), len(binding), self.knots // 2)),
-            "embedding": np.outer(binding, _STARTING_EMBEDDING < 0) - _STARTING_EMBEDDING,
+            "embedding": np.outer(binding, STARTING_EMBEDDING < 0) - STARTING_EMBEDDING,
         }
 
     def __call__(self, params: dict[str, jax.Array], graph: Graph) -> jax.Array:
@@ -100,25 +100,28 @@ class EAM:
         self, params: dict[str, jax.Array], own: Any, other: Any, distances: jax.Array
     ) -> jax.Array:
         """φ in eV, for species and distances in Å that broadcast with each other."""
-        weights = {"weights": _PAIR_UNIT * params["pair"]}
+        weights = {"weights": PAIR_UNIT * params["pair"]}
         return self.pair.pair_energies(weights, own, other, distances)
 
     def densities(
         self, params: dict[str, jax.Array], own: Any, other: Any, distances: jax.Array
     ) -> jax.Array:
         """ρ at an atom of species `own`, from one of species `other`."""
-        count = self.knots // 2
-        start = np.sqrt(starting_density(np.arange(count) / (count + 1))).astype(distances.dtype)
-        roots = start + _ROOT_UNIT * params["density"]
         # A square is never negative.
-        root = self.pair.radial(roots, own, other, distances)
+        root = self.pair.radial(self.density_roots(params), own, other, distances)
         return root**2 / self.typical_density
+
+    def density_roots(self, params: dict[str, Any]) -> Any:
+        """(elements, elements, knots / 2) the coefficients of the splines whose squares are ρ."""
+        count, own = self.knots // 2, params["density"]
+        start = np.sqrt(starting_density(np.arange(count) / (count + 1))).astype(own.dtype)
+        return start + _ROOT_UNIT * own
 
     def embedding_energies(
         self, params: dict[str, jax.Array], species: Any, densities: jax.Array
     ) -> jax.Array:
         """F in eV, which is 0 without neighbors."""
-        start = _STARTING_EMBEDDING.astype(densities.dtype)
+        start = STARTING_EMBEDDING.astype(densities.dtype)
         return _embed(start + params["embedding"], species, densities)
 
     @property
@@ -139,7 +142,7 @@ def starting_density(places: np.ndarray) -> np.ndarray:
 
 
 def _embed(coefficients: jax.Array, species: Any, densities: jax.Array) -> jax.Array:
-    filled = 1 - jnp.maximum(1 - densities / HIGHEST_DENSITY, 0) ** _SATURATION
+    filled = 1 - jnp.maximum(1 - densities / HIGHEST_DENSITY, 0) ** SATURATION
     ends = jnp.stack([_EMBEDDING_INTERVALS * filled, jnp.zeros_like(filled)])
     values = spline(coefficients, species, ends)
     return values[0] - values[1]

@@ -15,7 +15,7 @@ from potfit.models.protocol import Abilities
 
 _COULOMB = units.Hartree * units.Bohr  # eV Å
 _SCREENING_LENGTH = 0.46850  # Å
-_SCREENING_TERMS = ((0.18175, 3.19980), (0.50986, 0.94229), (0.28022, 0.40290), (0.02817, 0.20162))
+SCREENING_TERMS = ((0.18175, 3.19980), (0.50986, 0.94229), (0.28022, 0.40290), (0.02817, 0.20162))
 _CORE_LEVELS = 20.0, 60.0  # eV
 
 
@@ -70,7 +70,7 @@ class ZBL(Pairwise):
         ranges = np.array(self.ranges)
         widths = ranges - np.array(self.exact or ranges / 2)
         switch = smooth_step((by_edge(ranges) - distances) * by_edge(1 / widths))
-        factors, inverse_lengths = map(by_edge, _constants(self.elements))
+        factors, inverse_lengths = map(by_edge, zbl_constants(self.elements))
         return switch * _repulsion(factors, inverse_lengths, distances, jnp.exp)
 
 
@@ -81,14 +81,14 @@ def core_for(elements: tuple[int, ...], cutoff: float, closest: Lengths) -> ZBL:
     their wall is not added to it a second time.
     """
     trials = np.linspace(0.01, 0.9 * cutoff, 1000)[:, None, None]
-    energies = _repulsion(*_constants(elements), trials, np.exp)
+    energies = _repulsion(*zbl_constants(elements), trials, np.exp)
     soft, hard = (np.where(energies > level, trials, 0).max(axis=0) for level in _CORE_LEVELS)
     ranges = np.maximum(closest, soft).round(3)
     exact = np.clip(hard, 0.5 * ranges, 0.9 * ranges).round(3)
     return ZBL(elements, cutoff, as_lengths(ranges), as_lengths(exact))
 
 
-def _constants(elements: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def zbl_constants(elements: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """(elements, elements): the Coulomb factors in eV Å, and the inverse screening lengths."""
     charges = np.array(elements, dtype=float)
     inverse_lengths = (charges[:, None] ** 0.23 + charges**0.23) / _SCREENING_LENGTH
@@ -97,5 +97,5 @@ def _constants(elements: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 def _repulsion(factors: Any, inverse_lengths: Any, distances: Any, exp: Any) -> Any:
     scaled = distances * inverse_lengths
-    screening = sum(weight * exp(-decay * scaled) for weight, decay in _SCREENING_TERMS)
+    screening = sum(weight * exp(-decay * scaled) for weight, decay in SCREENING_TERMS)
     return factors * screening / distances

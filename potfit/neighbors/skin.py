@@ -15,6 +15,7 @@ from potfit.support.machine import for_frames
 
 # Up to this many atoms, all pairs cost less than a search.
 _FEW_ATOMS = 64
+_SKIN, _MANY_ATOMS = 1.0, 100_000  # The skin of a `PairList` is in Å.
 
 
 class Neighbors(NamedTuple):
@@ -119,3 +120,43 @@ def in_rows(values: np.ndarray, counts: np.ndarray, width: int, padding: int) ->
     table = np.full((len(counts), width, *values.shape[1:]), padding, values.dtype)
     table[np.arange(width) < counts[:, None]] = values
     return table
+
+
+class PairList:
+    """One structure's pairs without padding, for the compiled engine.
+
+    Attributes:
+        starts: (atoms + 1,) where each atom's pairs begin.
+        others: (pairs,).
+        shifts: (pairs, 3) in float64, or None without a periodic axis.
+    """
+
+    starts: np.ndarray
+    others: np.ndarray
+    shifts: np.ndarray | None
+
+    def __init__(self, cutoff: float) -> None:
+        self._cutoff, self._reach, self._pbc = cutoff, cutoff, b""
+        self._searched = Neighbors(None, None, np.zeros((0, 3)), None, None)
+
+    def update(self, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> None:
+        """Search again, unless the list still has every pair. The cell is zero along open axes."""
+        if not self._holds(positions, cell, pbc):
+            # A large structure has no memory to spare.
+            reach = self._cutoff + (_SKIN if len(positions) < _MANY_ATOMS else _SKIN / 4)
+            centers, others, shifts = neighbor_pairs(positions, cell, pbc, reach)
+            self.starts = np.append(0, np.bincount(centers, minlength=len(positions)).cumsum())
+            self.others = others.astype(np.int32)
+            del centers, others
+            self.shifts = shifts.astype(float) if pbc.any() else None
+            self._searched = Neighbors((), None, positions.copy(), cell, duals(cell, pbc))
+            self._reach, self._pbc = reach, pbc.tobytes()
+
+    def _holds(self, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> bool:
+        searched = self._searched
+        if len(positions) != len(searched.positions) or pbc.tobytes() != self._pbc:
+            return False
+        if cell.tobytes() != searched.cell.tobytes():
+            return still_holds(searched, positions, cell, self._cutoff, self._reach)
+        moves = positions - searched.positions
+        return 4 * np.einsum("ak,ak->a", moves, moves).max() <= (self._reach - self._cutoff) ** 2

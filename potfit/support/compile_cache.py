@@ -56,15 +56,22 @@ def cache_compilations() -> None:
     chosen = jax.config.values
     if chosen["jax_compilation_cache_dir"] or not chosen["jax_enable_compilation_cache"]:
         return
-    # Without a home that can be written to, each run compiles afresh.
+    if folder := cache_folder():
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        _silence_false_alarms()
+        with contextlib.suppress(OSError):
+            tidy_cache(folder)
+
+
+def cache_folder() -> Path | None:
+    """This processor's. Without a home that can be written to, there is none."""
     with contextlib.suppress(OSError, RuntimeError):
         base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         folder = base / "potfit" / _processor_name()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            _silence_false_alarms()
-            tidy_cache(folder)
+            return folder
+    return None
 
 
 def compile_afresh() -> None:

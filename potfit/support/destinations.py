@@ -156,7 +156,7 @@ def remove_leftovers(folder: Path, names: Iterable[str]) -> None:
     No other process may be writing those files.
     """
     for name in map(Path, names):
-        for path in folder.glob(f".{name.stem}.*.tmp{name.suffix}"):
+        for path in (folder / name.parent).glob(f".{name.stem}.*.tmp{name.suffix}"):
             if re.search(r"\.[0-9a-f]{8}\.tmp$", path.name.removesuffix(name.suffix)):
                 with contextlib.suppress(OSError):
                     path.unlink()

@@ -22,6 +22,7 @@ from potfit.inference.estimator import (
     fit_whitening,
 )
 from potfit.inference.evaluator import Evaluator, compile_seconds, work_per_second
+from potfit.inference.predictions import Readings
 from potfit.inference.scale import Scale, choose_limit, fit_scale
 from potfit.models.beads.model import require_bead_frames
 from potfit.potential import Potential, PotentialLike, as_potential
@@ -143,12 +144,20 @@ def _fit_estimator(
     usable = ~trained & np.isfinite(errors).any(axis=1) & (both.atom_weights > 0)
     if not usable.any() or not any(own.any() for own in by_element):
         raise PotfitError("The potential's forces are not finite, so it cannot be calibrated.")
-    scores = Estimator(whitenings, Scale(np.ones(len(whitenings)), 1.0)).scores(readings)
-    if not (usable := usable & np.isfinite(scores)).any():
-        raise PotfitError("The validation frames have only elements that training lacks.")
-    scale = fit_scale(scores[usable], species[usable], errors[usable], len(whitenings))
-    limit = choose_limit(scale(scores, species), both.forces)
-    return Estimator(whitenings, scale, len(valid), held_out, limit)
+    unscaled = Estimator(whitenings, Scale(np.ones(len(whitenings)), 1.0))
+
+    def scaled(own: Readings) -> tuple[Scale, float]:
+        scores = unscaled.scores(own)
+        if not (known := usable & np.isfinite(scores)).any():
+            raise PotfitError("The validation frames have only elements that training lacks.")
+        scale = fit_scale(scores[known], species[known], errors[known], len(whitenings))
+        return scale, choose_limit(scale(scores, species), both.forces)
+
+    (scale, limit), by_distance = scaled(readings), None
+    if readings.members > 1 and potential.members[0].abilities.features:
+        first = {name: values[:1] for name, values in readings.by_member.items()}
+        by_distance = scaled(readings._replace(by_member=first))
+    return Estimator(whitenings, scale, len(valid), held_out, limit, by_distance=by_distance)
 
 
 def _measure_distances(

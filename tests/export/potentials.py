@@ -68,7 +68,7 @@ def crystal(repeats=(2, 1, 1)):
 
 @functools.cache
 def _calculator(name):
-    return potfit.Calculator(potential_of(name))
+    return potfit.Calculator(potential_of(name), engine="jax")
 
 
 def in_ase(name, atoms):

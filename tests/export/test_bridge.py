@@ -35,4 +35,4 @@ def test_each_owned_atom_keeps_its_surroundings(seed, atoms, layers, identified)
         expected = surroundings(atom, layers, species, lists)
         assert surroundings(node, layers, kinds, kept) == expected
     assert np.array_equal(species[far[edges]], kinds[ends]) and len(set(edges)) == len(edges)
-    assert not identified or len(kinds) <= atoms
+    assert not identified or len(kinds) <= atoms + len(set(species))

@@ -1,6 +1,7 @@
 """What an export writes and refuses, and the frames that it is verified on."""
 
 import dataclasses
+import functools
 import itertools
 import os
 import pickle
@@ -42,21 +43,32 @@ def test_only_unchanged_files_of_an_export_are_replaced(tmp_path):
     assert "pair_coeff * * O C" in (tmp_path / "potential.in").read_text()
 
     (tmp_path / "example.in").write_text("my run")
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    before = contents(tmp_path)
+    assert len(list(tmp_path.glob("potfit_*"))) == 1
     with pytest.raises(potfit.PotfitError, match=r"example\.in: exists already"):
         to_lammps(potential_of("local"), tmp_path)
     with pytest.raises(potfit.PotfitError, match="holds an export for lammps"):
         to_openmm(potential_of("local"), tmp_path)
     with pytest.raises(potfit.PotfitError, match="is a file"):
         to_lammps(potential_of("local"), tmp_path / "notes.txt")
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert contents(tmp_path) == before
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name[0] != "."}
+    files = [path for path in folder.rglob("[!.]*") if path.is_file()]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def test_nothing_is_written_through_a_linked_folder(tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "source").symlink_to(tmp_path / "mine")
+    with pytest.raises(potfit.PotfitError, match="source is a link"):
+        to_lammps(potential_of("local"), tmp_path)
+    assert not contents(tmp_path)
 
 
 def test_the_potential_that_is_exported_and_links_are_never_replaced(tmp_path):
+    to_lammps = functools.partial(potfit.export.to_lammps, pair_style="mliap")
     folder = to_lammps(potential_of("local"), tmp_path / "out")
     with pytest.raises(potfit.PotfitError, match=r"exported\.h5: is one of the inputs"):
         to_lammps(folder / "exported.h5", folder, elements="O C")
@@ -136,10 +148,10 @@ def test_the_training_geometries_of_a_released_potential_are_not_exported(tmp_pa
     with h5py.File(STORED / "fast_models_1.h5") as file:
         private = file["attachments/frames/positions"][...]
     released = dataclasses.replace(potential_of("local"), attachments={"frames/positions": private})
-    for export in (to_lammps, to_openmm):
-        written = contents(export(released, tmp_path / export.__name__))
-        assert not potfit.load(tmp_path / export.__name__ / "exported.h5").attachments
-        assert written == contents(export(potential_of("local"), tmp_path / export.__name__))
+    for index, export in enumerate([functools.partial(to_lammps, pair_style="mliap"), to_openmm]):
+        written = contents(folder := export(released, tmp_path / str(index)))
+        assert not potfit.load(folder / "exported.h5").attachments
+        assert written == contents(export(potential_of("local"), folder))
     assert private.tobytes() not in pickle.dumps(Computation(released, [6], False))
 
 

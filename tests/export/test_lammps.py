@@ -63,17 +63,22 @@ def check(folder, name, expected):
     return table[:, 5:][:, [0, 1, 2, 5, 4, 3]] * units.bar
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_every_model_matches_ase_on_one_and_two_ranks_and_runs_npt(name, lmp, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "style"),
+    [*((name, None) for name in MODELS), ("native_sum", "kim"), *((n, "mliap") for n in NETWORKS)],
+)
+def test_every_model_matches_ase_on_one_and_two_ranks_and_runs_npt(name, style, lmp, tmp_path):
     # Long enough that a rank has ghosts of the other's atoms at every depth.
     atoms = crystal((4, 1, 1))
     expected = in_ase(name, atoms)
     assert np.abs(expected["forces"]).max() > 0.02 and np.abs(expected["stress"]).min() > 2e-5
     orders = {tmp_path / "".join(order): order for order in (["C", "O"], ["O", "C"])}
     for folder, order in orders.items():
-        to_lammps(potential_of(name), tmp_path / "elsewhere", elements=order).rename(folder)
-    needs_python = "PYTHON" in json.loads((folder / "export.json").read_text())["packages"]
-    assert needs_python == (name in NETWORKS)
+        out = tmp_path / "elsewhere"
+        to_lammps(potential_of(name), out, elements=order, pair_style=style).rename(folder)
+    packages = json.loads((folder / "export.json").read_text())["packages"]
+    assert ("PYTHON" in packages) == (style == "mliap")
+    assert ("KIM" in packages) == (style == "kim" or (name in NETWORKS and not style))
 
     virials = []
     for ranks in (1, 2):
@@ -92,9 +97,15 @@ def test_every_model_matches_ase_on_one_and_two_ranks_and_runs_npt(name, lmp, tm
         np.testing.assert_allclose(other, virials[0], atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["pair", "eam", "ace", "equivariant"])
-def test_empty_ranks_lone_atoms_the_core_and_the_example(name, lmp, tmp_path):
-    folder = to_lammps(potential_of(name), tmp_path)
+def export(case, folder):
+    """`case` is a model's name, and perhaps a pair style."""
+    name, *style = case.split()
+    return to_lammps(potential_of(name), folder, pair_style=style[0] if style else None)
+
+
+@pytest.mark.parametrize("case", ["pair", "eam", "ace", "equivariant", "equivariant mliap"])
+def test_empty_ranks_lone_atoms_the_core_and_the_example(case, lmp, tmp_path):
+    folder, name = export(case, tmp_path), case.split()[0]
     box = {"cell": [40, 12, 12], "pbc": True}
     structures = {
         "empty": Atoms("COO", [[9, 5, 5], [10.3, 5, 5.2], [8, 5.9, 5]], **box),
@@ -108,10 +119,11 @@ def test_empty_ranks_lone_atoms_the_core_and_the_example(name, lmp, tmp_path):
         check(folder, key, in_ase(name, atoms))
 
 
-def test_real_units_are_converted(lmp, tmp_path):
-    folder, atoms = to_lammps(potential_of("pair"), tmp_path), crystal()
+@pytest.mark.parametrize("name", ["pair", "equivariant"])
+def test_real_units_are_converted(name, lmp, tmp_path):
+    folder, atoms = export(name, tmp_path), crystal()
     run_lammps(folder, point(folder, "real", atoms, ["C", "O"], "real"), 1, lmp)
-    expected, unit = in_ase("pair", atoms), units.kcal / units.mol
+    expected, unit = in_ase(name, atoms), units.kcal / units.mol
     assert np.loadtxt(folder / "real.totals")[0] * unit == pytest.approx(expected["energy"])
     forces = np.loadtxt(folder / "real.dump", skiprows=9)[:, 1:4] * unit
     np.testing.assert_allclose(forces, expected["forces"], atol=1e-4)
@@ -130,12 +142,13 @@ def write_bonded(folder):
     return atoms
 
 
-def test_bonded_atoms_interact_and_other_masses_are_pointed_out(lmp, tmp_path):
-    folder = to_lammps(potential_of("pair"), tmp_path)
+@pytest.mark.parametrize("name", ["pair", "equivariant"])
+def test_bonded_atoms_interact_and_other_masses_are_pointed_out(name, lmp, tmp_path):
+    folder = export(name, tmp_path)
     atoms = write_bonded(folder)
     script = POINT.format(folder=folder, name="bonded", units="metal\natom_style full")
     output = run_lammps(folder, script.replace("include", "mass 1 13.003\ninclude"), 1, lmp)
-    check(folder, "bonded", in_ase("pair", atoms))
+    check(folder, "bonded", in_ase(name, atoms))
     assert re.findall("WARNING: potfit: atom type (.)", output) == ["1"]
 
 
@@ -148,14 +161,16 @@ def test_bonded_atoms_interact_and_other_masses_are_pointed_out(lmp, tmp_path):
         ("ace", setup("newton off"), "newton pair on"),
         ("pair", setup(data="example.data extra/atom/types 1"), "number of atom types"),
         ("eam", setup(data="swapped.data"), "type 1 has the mass of O"),
-        ("local", setup(unit_style="real"), "needs `units metal`"),
-        ("local", setup("newton off"), "newton pair on"),
-        ("equivariant", setup(after="comm_modify cutoff 6"), "exceeds ghost atom range"),
-        ("equivariant", setup("neighbor 3 bin"), "exceeds ghost atom range"),
+        ("local", setup(unit_style="si"), "needs units metal or units real"),
+        ("local", setup(data="swapped.data"), "type 1 has the mass of O"),
+        ("local mliap", setup(unit_style="real"), "needs `units metal`"),
+        ("local mliap", setup("newton off"), "newton pair on"),
+        ("equivariant mliap", setup(after="comm_modify cutoff 6"), "exceeds ghost atom range"),
+        ("equivariant mliap", setup("neighbor 3 bin"), "exceeds ghost atom range"),
     ],
 )
 def test_a_wrong_setup_stops(name, script, message, lmp, tmp_path):
-    folder = to_lammps(potential_of(name), tmp_path)
+    folder = export(name, tmp_path)
     ase.io.write(
         folder / "swapped.data", crystal(), format="lammps-data", specorder=["O", "C"], masses=True
     )
@@ -163,8 +178,9 @@ def test_a_wrong_setup_stops(name, script, message, lmp, tmp_path):
         run_lammps(folder, script, 1, lmp)
 
 
-def test_excluded_bonds_stop_a_network_on_all_ranks(lmp, tmp_path):
-    folder = to_lammps(potential_of("local"), tmp_path)
+@pytest.mark.parametrize("case", ["local", "local mliap"])
+def test_excluded_bonds_stop_a_network_on_all_ranks(case, lmp, tmp_path):
+    folder = export(case, tmp_path)
     write_bonded(folder)
     script = setup("atom_style full", "special_bonds lj/coul 0 0 0", data="bonded.data")
     with pytest.raises(potfit.PotfitError, match="must see bonded neighbors"):
@@ -174,12 +190,12 @@ def test_excluded_bonds_stop_a_network_on_all_ranks(lmp, tmp_path):
 def test_a_python_without_potfit_is_named(lmp, tmp_path, monkeypatch):
     monkeypatch.setenv("POTFIT_PYTHON", str(tmp_path / "python"))
     with pytest.raises(potfit.PotfitError, match=r"does not start in .*POTFIT_PYTHON"):
-        run_lammps(to_lammps(potential_of("local"), tmp_path), setup(), 1, lmp)
+        run_lammps(export("local mliap", tmp_path), setup(), 1, lmp)
 
 
 def test_a_deeper_potential_cannot_be_slipped_into_a_moved_folder(lmp, tmp_path, monkeypatch):
-    folder = to_lammps(potential_of("local"), tmp_path / "local")
-    shutil.copy(to_lammps(potential_of("equivariant"), tmp_path / "deep") / "exported.h5", folder)
+    folder = export("local mliap", tmp_path / "local")
+    shutil.copy(export("equivariant mliap", tmp_path / "deep") / "exported.h5", folder)
     # On another machine the exporting Python is gone, and that on PATH is taken.
     record = json.loads((folder / "export.json").read_text()) | {"python": str(tmp_path / "gone")}
     (folder / "export.json").write_text(json.dumps(record))

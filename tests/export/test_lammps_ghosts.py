@@ -28,14 +28,15 @@ write_dump all custom last.dump id fx fy fz modify sort id format float %.15g
 """
 
 
+@pytest.mark.parametrize("style", ["kim", "mliap"])
 @pytest.mark.parametrize("name", ["local", "equivariant"])
-def test_more_atoms_may_follow_a_record_of_pairs(name, lmp, tmp_path):
+def test_more_atoms_may_follow_a_record_of_pairs(name, style, lmp, tmp_path):
     loose = crystal((4, 4, 4))
     loose.set_cell(1.35 * loose.cell, scale_atoms=True)
     dense = crystal((3, 3, 3))
     dense.set_cell(loose.cell)
     dense.positions = 0.7 * dense.positions + 0.25 * loose.cell.sum(axis=0)
-    folder = to_lammps(potential_of(name), tmp_path, elements="C O")
+    folder = to_lammps(potential_of(name), tmp_path, elements="C O", pair_style=style)
     for file, atoms in {"loose.data": loose, "dense.data": dense}.items():
         ase.io.write(folder / file, atoms, format="lammps-data", specorder=["C", "O"])
     run_lammps(folder, SWINGS, 1, lmp)

@@ -51,8 +51,8 @@ def receive(stream: Any) -> bytes:
 class Worker:
     """A process that has loaded the potential. It ends when its socket is closed."""
 
-    def __init__(self, python: str, potential: Path) -> None:
-        self.content = potential.read_bytes()
+    def __init__(self, python: str, potential: Path, limit: str) -> None:
+        self.content = potential.read_bytes(), limit
         environment = {name: text for name, text in os.environ.items() if name != "PYTHONHOME"}
         environment.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Several ranks may share a GPU.
@@ -61,7 +61,7 @@ class Worker:
         with ours, theirs:
             module = "potfit.export.lammps.worker"
             self.process = subprocess.Popen(
-                [python, "-P", "-m", module, str(potential), str(theirs.fileno())],
+                [python, "-P", "-m", module, str(potential), str(theirs.fileno()), limit],
                 stdin=subprocess.DEVNULL,
                 env=environment,
                 pass_fds=[theirs.fileno()],
@@ -83,7 +83,7 @@ def _start_worker(record: dict[str, Any]) -> Worker:
     pythons = list(dict.fromkeys(filter(None, found)))
     for python in pythons:
         try:
-            return Worker(python, Path(record["potential"]).resolve())
+            return Worker(python, Path(record["potential"]).resolve(), record["limit"])
         except (OSError, EOFError):
             continue
     raise SetupError(
@@ -103,7 +103,7 @@ def connect(pointer: object) -> None:
         if instance.extract_global("units") != "metal":
             raise SetupError("this potential needs `units metal`.")
         record = json.loads(Path("export.json").read_bytes())
-        content = Path(record["potential"]).read_bytes()
+        content = Path(record["potential"]).read_bytes(), record["limit"]
         if _worker is None or _worker.content != content:
             _worker = _start_worker(record)
         expected = {"protocol": PROTOCOL, "cutoff": record["cutoff"], "layers": record["layers"]}
@@ -246,7 +246,7 @@ def needed_graph(
     """The least part of a rank's neighbor list that gives the energies of its own atoms.
 
     The images of an atom become one node. Of the outermost atoms only the element matters, so
-    any node of that element stands in for them.
+    one further node of each element stands in for them.
 
     Args:
         listed, counts: (listed,) the atoms that have a list, the `owned` first, and its length.
@@ -274,7 +274,7 @@ def needed_graph(
         kept[-1] += np.arange(len(kept[-1]))
     atoms, edges = np.concatenate(shells), np.concatenate(kept)
 
-    absent = np.setdiff1d(species[species >= 0], species[atoms])
+    absent = np.unique(species[species >= 0])
     kinds = np.concatenate([species[atoms], absent])
     stand_ins = np.zeros(kinds.max() + 1, np.int64)
     stand_ins[kinds] = np.arange(len(kinds))

@@ -68,7 +68,7 @@ def checks_script(
     lines = ["# Stops unless the atom types are those of potential.in, and sets unset masses."]
     count = f"extract_setting(ntypes)!={len(types)}", f"the number of atom types differs. {mend}"
     for condition, fault in (count, *molecules.faults(beads)):
-        lines += _stop_if(condition, fault)
+        lines += stop_if(condition, fault)
     lines += ["", _BEGIN]
     lines += [_READ_MASS.format(index=index, mass=mass) for index, mass in enumerate(masses, 1)]
 
@@ -77,7 +77,7 @@ def checks_script(
     if not is_stated and len(types) > 1:
         faults += _order_in_doubt(types, beads)
     for condition, fault in faults:
-        lines += _stop_if(condition, f"{fault}. {mend}")
+        lines += stop_if(condition, f"{fault}. {mend}")
     for index, (number, mass) in enumerate(zip(types, masses, strict=True), 1):
         usual, name = mass_of(number, beads), name_of(number, beads)
         note = f"atom type {index} is {name}, and keeps its mass of ${{{mass}}}"
@@ -89,7 +89,7 @@ def checks_script(
     # The pair styles see to their own units. Bonded terms do not.
     if beads is not None and beads.bonds:
         fault = "this potential needs units metal or units real."
-        lines += ["", _READ_UNITS, *_stop_if(f"v_{ELECTRONVOLT}==0", fault)]
+        lines += ["", _READ_UNITS, *stop_if(f"v_{ELECTRONVOLT}==0", fault)]
     return "\n".join([*lines, "", _END]) + "\n"
 
 
@@ -137,5 +137,5 @@ def _is_near(index: int, mass: float) -> str:
     return f"abs(v_{MASS.format(index)}-{mass})<{_SAME_MASS}"
 
 
-def _stop_if(condition: str, message: str) -> list[str]:
+def stop_if(condition: str, message: str) -> list[str]:
     return [f'if "$({condition})" then &', f"""  "print 'ERROR: potfit: {message}'" "quit 1\""""]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 # LAMMPS's default in metal units, in Å.
-_SKIN = 2.0
+SKIN = 2.0
 
 
 class Style(NamedTuple):
@@ -58,6 +58,6 @@ class Route(NamedTuple):
             lines += [
                 "",
                 f"# An atom's energy sees {self.reach:g} A. Ghosts must cover that and the skin.",
-                f"comm_modify cutoff {self.reach + _SKIN + 0.01:.10g}",
+                f"comm_modify cutoff {self.reach + SKIN + 0.01:.10g}",
             ]
         return [*lines, *self.after]

@@ -1,51 +1,90 @@
-"""Choosing the routes for a potential's terms. Networks go through `pair_style mliap unified`."""
+"""Choosing the pair styles for a potential's terms."""
 
 import functools
+import math
 import sys
 from collections.abc import Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 from ase.data import chemical_symbols
 
 from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, potential_bytes
+from potfit.export.guard import describe_guard
+from potfit.export.kim.writing import model_files
+from potfit.export.lammps.checks import stop_if
 from potfit.export.lammps.native import bonded_route, is_native, native_route
-from potfit.export.lammps.route import Route, Style
+from potfit.export.lammps.program import lacks_package
+from potfit.export.lammps.route import SKIN, Route, Style
+from potfit.inference.estimator import stored_estimator
+from potfit.inference.native.building import BuildError
+from potfit.inference.native.parameters import split
 from potfit.models import Sum
 from potfit.models.protocol import abilities_of
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
+from potfit.support.destinations import PathLike
+
+# Atoms per Å³ that the neighbor lists have room for, which is more than diamond has.
+_HIGHEST_DENSITY = 0.25
+_USUAL_LIST = 2000
 
 
-def route_for(potential: Potential, types: Sequence[int]) -> Route:
-    """`types` are the atomic numbers of the atom types."""
-    model: Any = potential.model
+class Wishes(NamedTuple):
+    """The arguments of `to_lammps` that bear on the route. `types` are atomic numbers."""
+
+    types: Sequence[int]
+    pair_style: str | None
+    max_uncertainty: float | None
+    lmp: PathLike | None
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether LAMMPS's own styles can meet them, which know no uncertainty."""
+        return self.pair_style is None and self.max_uncertainty is None
+
+
+def route_for(potential: Potential, wishes: Wishes) -> Route:
     if potential.abilities.form == "beads":
-        return _with_bonds(potential, list(zip(model.terms, potential.params, strict=True)), types)
+        return _with_bonds(potential, wishes)
     if potential.topology and potential.topology.bonds:
         raise PotfitError(
             "LAMMPS cannot run an ensemble or a Sum of potentials with bonds. Export one of "
             "potential.members, or add terms with thermo.add_model."
         )
-    return (native_route if is_native(potential) else mliap_route)(potential, types)
+    if is_native(potential) and wishes.are_plain:
+        return native_route(potential, wishes.types)
+    return _engine_route(potential, wishes, hybrid=False)
 
 
-def _with_bonds(potential: Potential, terms: list[tuple[Any, Any]], types: Sequence[int]) -> Route:
+def _with_bonds(potential: Potential, wishes: Wishes) -> Route:
+    model: Any = potential.model
+    terms, types = zip(model.terms, potential.params, strict=True), wishes.types
     routes, pairs, others = [], list[Any](), list[Any]()
     for term in terms:
         if (abilities := abilities_of(term[0])).form == "bonded":
             routes.append(bonded_route(*term))
         else:
             (pairs if abilities.only_pairs else others).append(term)
+    plain = [own for term in pairs for own in plain_terms(*term)]
+    if not others and not wishes.are_plain:
+        raise PotfitError("Bonds and pair tables take neither pair_style nor max_uncertainty.")
     if others:
         models, params = zip(*others, strict=True)
-        rest = Potential(Sum(models), list(params), {}, potential.dtype)
+        references = {} if pairs else potential.reference_energies
+        rest = Potential(Sum(models), list(params), references, potential.dtype)
+        estimator = stored_estimator(potential)
+        if estimator and not any(abilities_of(term).features for term, _ in plain):
+            rest = estimator.attach_to(rest)
         # Pair terms inside a many-body term have no exclusions, which a table would give them.
         inner = any(abilities_of(model).only_pairs for model, _ in plain_terms(rest.model))
-        routes.append((native_route if is_native(rest) and not inner else mliap_route)(rest, types))
-    plain = [own for term in pairs for own in plain_terms(*term)]
-    routes.append(native_route(potential, types, plain))
+        if is_native(rest) and wishes.are_plain and not inner:
+            routes.append(native_route(rest, types))
+        else:
+            routes.append(_engine_route(rest, wishes, hybrid=bool(pairs)))
+    if pairs or not others:
+        routes.append(native_route(potential, types, plain))
     route = functools.reduce(Route.overlaid, routes)
     if not pairs and not others:
         # The bonds need a neighbor list, for LAMMPS to move atoms between its ranks.
@@ -53,8 +92,51 @@ def _with_bonds(potential: Potential, terms: list[tuple[Any, Any]], types: Seque
     return route
 
 
-def mliap_route(potential: Potential, types: Sequence[int]) -> Route:
-    """`types` are the atomic numbers of the atom types."""
+def _engine_route(potential: Potential, wishes: Wishes, hybrid: bool) -> Route:
+    """`kim` if nothing stands in its way, and otherwise `mliap`."""
+    guard, route = describe_guard(potential, wishes.max_uncertainty), None
+    if wishes.pair_style == "mliap":
+        obstacle = "you asked for it"
+    elif hybrid:
+        obstacle = "pair_style kim cannot be combined with the priors' pair tables"
+    elif split(potential)[0] is not None:
+        obstacle = "the compiled engine does not know one of the model's terms"
+    elif wishes.pair_style is None and (program := lacks_package(wishes.lmp, "KIM")):
+        obstacle = f"{program} lacks the package KIM"
+    else:
+        try:
+            route = _kim_route(potential, wishes)
+        except BuildError as error:
+            obstacle = f"no model could be compiled. {error}".rstrip(".")
+    if route is None and wishes.pair_style == "kim":
+        raise PotfitError(f"pair_style kim cannot be used, since {obstacle}.")
+    choice = "It runs as a compiled model through pair_style kim, which needs no Python."
+    if route is None:
+        route = _mliap_route(potential, wishes)
+        choice = (
+            f"It runs through pair_style mliap, which needs Python and potfit, since {obstacle}."
+        )
+    return route._replace(facts=route.facts | {"choice": choice, "guard": guard})
+
+
+def _kim_route(potential: Potential, wishes: Wishes) -> Route:
+    name, files = model_files(potential, wishes.max_uncertainty)
+    symbols = " ".join(chemical_symbols[number] for number in wishes.types)
+    before = [
+        *stop_if(
+            "!is_available(pair,kim)",
+            "this LAMMPS lacks the package KIM. Export again with --pair-style mliap.",
+        ),
+        "# If LAMMPS cannot load the model on this machine, run: sh build.sh",
+    ]
+    reach = (potential.abilities.reach or 1) * potential.cutoff + SKIN
+    most = 1000 * math.ceil(4 / 3 * math.pi * reach**3 * _HIGHEST_DENSITY / 1000)
+    after = [f"neigh_modify one {most} page {50 * most}"] * (most > _USUAL_LIST)
+    facts = {"packages": ["KIM"], "model": name}
+    return Route([Style("kim", name, [("* *", symbols)])], files, facts, before, after)
+
+
+def _mliap_route(potential: Potential, wishes: Wishes) -> Route:
     sources = resources.files(__package__)
     files: dict[str, str | bytes] = {
         POTENTIAL: potential_bytes(
@@ -69,7 +151,7 @@ def mliap_route(potential: Potential, types: Sequence[int]) -> Route:
         "python potfit_start input 1 SELF format p file potfit_start.py",
         "python potfit_start invoke",
     ]
-    symbols = " ".join(chemical_symbols[number] for number in types)
+    symbols = " ".join(chemical_symbols[number] for number in wishes.types)
     style = Style("mliap", f"unified EXISTS {int(layers > 1)}", [("* *", symbols)])
     reach = layers * potential.cutoff if layers > 1 else 0.0
     after = [
@@ -83,5 +165,6 @@ def mliap_route(potential: Potential, types: Sequence[int]) -> Route:
         "potential": POTENTIAL,
         "cutoff": potential.cutoff,
         "layers": layers,
+        "limit": str(wishes.max_uncertainty or "report"),
     }
     return Route([style], files, facts, before, after, reach)

@@ -1,9 +1,6 @@
 """Running the user's `lmp` on an export."""
 
-import os
-import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,16 +10,18 @@ from ase import Atoms
 from ase.data import atomic_numbers
 
 from potfit.exceptions import PotfitError
-from potfit.export.folder import RECORD, Results, read_record
+from potfit.export.folder import RECORD, Results, is_inside, read_record
+from potfit.export.guard import VARIABLE
 from potfit.export.lammps.molecules import atom_style
+from potfit.export.lammps.program import INSTALL, find_lammps, lacks_package, run_program
+from potfit.export.lammps.route import Route, Style
 from potfit.export.lammps.writing import data_text
 from potfit.models.beads.topology import Topology
 from potfit.support.destinations import PathLike
 
-INSTALL = "micromamba create -p DIR -c conda-forge 'lammps=2025.07.22=cpu_py311*'"
 # LAMMPS's own constant, in bar for 1 eV/Å³.
 BARS = 1.6021765e6
-_PATIENCE = 1800  # s
+
 
 _SINGLE_POINT = """\
 clear
@@ -53,13 +52,20 @@ def lammps_results(
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         for file in (RECORD, *record["files"]):
-            if (folder / file).is_file() and Path(file).name == file:
+            if is_inside(folder, file) and (folder / file).is_file():
+                (scratch / file).parent.mkdir(exist_ok=True)
                 shutil.copyfile(folder / file, scratch / file)
+        if record["code"] == "kim":
+            style = Style("kim", record["model"], [("* *", " ".join(record["elements"]))])
+            (scratch / "potential.in").write_text(
+                "\n".join([*Route([style], {}, {}).commands(), ""])
+            )
         script = ""
         for index, frame in enumerate(frames):
             (scratch / f"{index}.data").write_text(data_text(frame, types, beads))
             script += _SINGLE_POINT.format(name=index, pressures=pressures, style=atom_style(beads))
-        run_lammps(scratch, script, ranks, lmp)
+        # Made-up frames are uncertain, which does not matter for a comparison.
+        run_lammps(scratch, script, ranks, lmp, **{VARIABLE: "inf"})
         results = []
         for index in range(len(frames)):
             used, energy, *pressure = np.loadtxt(scratch / f"{index}.totals")
@@ -73,36 +79,26 @@ def lammps_results(
     return results
 
 
-def run_lammps(folder: Path, script: str, ranks: int = 1, lmp: PathLike | None = None) -> str:
+def run_lammps(
+    folder: Path, script: str, ranks: int = 1, lmp: PathLike | None = None, **variables: str
+) -> str:
     """Run a script from the folder of an export, and give what LAMMPS printed."""
     program = find_lammps(lmp)
     launcher = [] if ranks == 1 else [_find_launcher(program), "-n", str(ranks)]
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "script.in")
         path.write_text(script)
-        status, output = _run([*launcher, program, "-log", "none", "-nocite", "-in", path], folder)
+        command = [*launcher, program, "-log", "none", "-nocite", "-in", path]
+        status, output = run_program(command, folder, variables)
     if status == 0:
         return output
-    listing = re.search(r"Installed packages:(.*?)List of", _run([program, "-h"], folder)[1], re.S)
-    needed = read_record(folder)["packages"]
-    missing = [name for name in needed if listing and name not in listing[1].split()]
-    if missing:
+    if missing := [own for own in read_record(folder)["packages"] if lacks_package(program, own)]:
         raise PotfitError(
             f"{program} lacks the LAMMPS package {' and '.join(missing)}. Build it with "
             f"{' '.join(f'-D PKG_{name}=on' for name in missing)}, or install one: {INSTALL}"
         )
     ending = "\n".join(f"  {line}" for line in output.strip().splitlines()[-25:])
     raise PotfitError(f"{program} stopped with status {status}. Its output ends:\n{ending}")
-
-
-def find_lammps(lmp: PathLike | None) -> str:
-    """The absolute path of the program that is named, or else of the one on PATH."""
-    names = [str(Path(lmp).expanduser().absolute()), str(lmp)] if lmp else ["lmp", "lmp_mpi"]
-    found = next(filter(None, map(shutil.which, names)), None)
-    if found is None:
-        fault = f"{lmp} is no program" if lmp else "There is no lmp on PATH"
-        raise PotfitError(f"{fault}. Name it with lmp= (--lmp), or install LAMMPS: {INSTALL}")
-    return str(Path(found).absolute())
 
 
 def _find_launcher(program: str) -> str:
@@ -112,33 +108,3 @@ def _find_launcher(program: str) -> str:
             if found := shutil.which(name, path=place):
                 return found
     raise PotfitError(f"Several ranks need mpirun or mpiexec, beside {program} or on PATH.")
-
-
-def _run(command: Sequence[str | Path], folder: Path) -> tuple[int, str]:
-    # A check on more ranks than there are cores is slow, but sound.
-    defaults = {
-        "OMPI_MCA_rmaps_base_oversubscribe": "1",
-        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-        "OMP_NUM_THREADS": "1",
-    }
-    try:
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            env=defaults | dict(os.environ),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-        )
-    except OSError as error:
-        raise PotfitError(f"{command[0]} cannot be run ({error.strerror}).") from error
-    with process:
-        try:
-            output = process.communicate(timeout=_PATIENCE)[0]
-        except subprocess.TimeoutExpired:
-            raise PotfitError(f"{command[0]} did not finish in {_PATIENCE} s.") from None
-        finally:
-            # Unlike a kill, this lets mpirun end its ranks.
-            process.terminate()
-    return process.returncode, output

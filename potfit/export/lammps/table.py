@@ -9,7 +9,7 @@ import numpy as np
 from ase.data import atomic_masses, atomic_numbers, chemical_symbols
 
 from potfit.exceptions import PotfitError
-from potfit.export.pairs import CLOSEST, PairFunction, pair_function
+from potfit.inference.pairs import CLOSEST, PairFunction, pair_function
 from potfit.models.eam import EAM, HIGHEST_DENSITY
 from potfit.models.pairwise import summed_pair_energies
 from potfit.runtime import precision

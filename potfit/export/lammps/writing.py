@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from ase import Atoms
@@ -12,19 +13,22 @@ from potfit.data.elements import NAME_FIELD, atomic_number
 from potfit.exceptions import PotfitError
 from potfit.export.folder import write_folder
 from potfit.export.frames import in_standard_cell, trial_frames
+from potfit.export.guard import MaxUncertainty
 from potfit.export.lammps import molecules
 from potfit.export.lammps.checks import MASS, checks_script, listing
 from potfit.export.lammps.molecules import atom_style
 from potfit.export.lammps.route import Route
-from potfit.export.lammps.routing import route_for
+from potfit.export.lammps.routing import Wishes, route_for
 from potfit.models.beads.model import require_beads
 from potfit.models.beads.topology import Topology, mass_of, name_of
 from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.support.destinations import PathLike
+from potfit.support.validation import validated
 
 EXAMPLE = """\
 # A short run. From this folder: lmp -in example.in
 # Unless you gave the structure, it is made up, and its energies mean nothing.
+# A potential with an uncertainty then reports it, or stops if it has a max_uncertainty.
 units metal
 atom_style {style}
 read_data example.data
@@ -39,12 +43,16 @@ run 100
 """
 
 
+@validated
 def to_lammps(
     potential: PotentialLike,
     out: PathLike,
     *,
-    elements: Sequence[str | int] | None = None,
-    atoms: Atoms | None = None,
+    elements: Any = None,
+    atoms: Any = None,
+    max_uncertainty: MaxUncertainty | None = None,
+    pair_style: Literal["kim", "mliap"] | None = None,
+    lmp: PathLike | None = None,
 ) -> Path:
     """Write a folder for LAMMPS, with `potential.in` to include after `read_data`.
 
@@ -54,10 +62,15 @@ def to_lammps(
         elements: The element or bead of each atom type. By default, the potential's in order,
             which the masses in LAMMPS must then bear out.
         atoms: The structure for `example.data`. By default, a made-up one.
+        max_uncertainty: eV/Å. A run stops when an atom has more. By default a network only reports
+            the first atom above the potential's own limit.
+        pair_style: How a network runs. By default it is "kim", unless that is not possible.
+        lmp: The LAMMPS that will run it, which is asked whether it has KIM. By default, `lmp` on
+            PATH, if there is one.
     """
     source, potential = potential, as_potential(potential)
     types, beads = _atom_types(potential, elements), potential.topology
-    route = route_for(potential, types)
+    route = route_for(potential, Wishes(types, pair_style, max_uncertainty, lmp))
     if atoms is None:
         example = trial_frames(potential, types)[0]
     else:

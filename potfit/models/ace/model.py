@@ -97,7 +97,7 @@ class ACE(Linear):
 
     def edge_functions(self, own: jax.Array, other: jax.Array, vectors: jax.Array) -> jax.Array:
         radial_values, harmonics = self._expand(own, other, vectors)
-        radial_indices, components = self._used()
+        radial_indices, components = self.used_functions()
         return radial_values[:, radial_indices] * harmonics[:, components]
 
     def covariance(self, likeness: np.ndarray) -> np.ndarray:
@@ -124,11 +124,11 @@ class ACE(Linear):
         of_element = jax.nn.one_hot(other.ravel(), len(self.elements), dtype=values.dtype)
         values = (of_element[:, :, None] * values[:, None]).reshape(rows, width, -1)
         sums = matmul(values.transpose(0, 2, 1), harmonics.reshape(rows, width, -1))
-        radial_indices, components = self._used()
+        radial_indices, components = self.used_functions()
         flat = sums.reshape(rows, len(self.elements), -1)
         return flat[:, :, radial_indices * harmonics.shape[1] + components].reshape(rows, -1)
 
-    def _used(self) -> np.ndarray:
+    def used_functions(self) -> np.ndarray:
         """(2, functions of an edge): the radial function and the harmonic of each."""
         return np.transpose(
             [

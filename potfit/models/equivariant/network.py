@@ -30,8 +30,8 @@ from potfit.support.machine import device_profile
 
 Arrays = dict[str, jax.Array]
 
-# An atom's energy is switched off as 1 - exp(-_BINDING * density) when its last neighbor leaves.
-_BINDING = 12.0
+# An atom's energy is switched off as 1 - exp(-this * density) when its last neighbor leaves.
+BINDING_STEEPNESS = 12.0
 # Products after the first stop at this degree, above which their grid would cost the most.
 _FURTHER_DEGREE = 3
 # Weights that do not start with unit variance.
@@ -189,7 +189,7 @@ class Equivariant:
         binding = jnp.asarray(self.binding_energies or [0] * len(self.elements), one_hot.dtype)
         binding = binding[graph.species]
         density, *coordination = graph.sum_rows(densities[0]).T
-        switch, bonds = -jnp.expm1(-_BINDING * density), 0.0
+        switch, bonds = -jnp.expm1(-BINDING_STEEPNESS * density), 0.0
         if self.least_coordination:
             least = jnp.asarray(self.least_coordination, one_hot.dtype)[graph.species]
             share = learned_share(coordination[0], least)
