@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import platform
 from collections.abc import Callable, Iterator
@@ -28,6 +29,18 @@ def precision(dtype: DTypeLike) -> Iterator[None]:
     """Compute in float32 or float64 at full precision, whatever the global settings say."""
     with jax.enable_x64(np.dtype(dtype) == np.float64), jax.default_matmul_precision("highest"):
         yield
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Pause Python's garbage collector, which takes a quarter of the time of tracing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def prepare_runtime() -> None:

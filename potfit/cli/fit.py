@@ -29,7 +29,7 @@ def fit(
         Option(metavar="NAME", help="equivariant, local, ace, eam, pair, or a sum: eam+local."),
     ] = None,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help="accurate: an ensemble of four, for 30 minutes.")
+        str | None, Option(metavar="NAME", help="accurate: a wider network, for 30 minutes.")
     ] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the frames.")] = None,
     time: Annotated[

@@ -43,7 +43,14 @@ _SUMS = ("sum", "beads")
 # none of them is stored as before, which keeps the fingerprints in older checkpoints valid.
 _ADDED_FIELDS: dict[type, list[tuple[str, ...]]] = {
     Equivariant: [
-        ("least_coordination", "products", "radial_damping", "angular_damping", "fade_power")
+        (
+            "least_coordination",
+            "products",
+            "radial_damping",
+            "angular_damping",
+            "fade_power",
+            "element_scale",
+        )
     ],
     ZBL: [("exact",)],
     EAM: [("closest",)],

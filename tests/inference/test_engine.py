@@ -44,7 +44,7 @@ def network(elements=ELEMENTS, cutoff=CUTOFF, channels=5, **fields):
 ROUNDED = 1e-6
 SMALL = {"layers": 1, "max_degree": 1, "message_degree": 1}
 MODELS = {
-    "two layers": Sum((network(**BOUND), CORE)),
+    "two layers": Sum((network(**BOUND, element_scale=0.6), CORE)),
     "one element": network((6,), channels=20, max_degree=6, products=2, radial_damping=0.03),
     "four layers": network(
         layers=4, max_degree=1, message_degree=1, products=3, angular_damping=0.3, fade_power=5

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ase.build import molecule
+from ase.build import bulk, molecule
 
 import potfit
 from potfit.graph.edges import dataset_edges
@@ -10,7 +10,7 @@ from potfit.runs.processes import Processes
 from potfit.train.settings.groups import Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.resolve import settle
-from potfit.train.setup.defaults import choose_cutoff, choose_network
+from potfit.train.setup.defaults import Sample, choose_cutoff, choose_network
 from potfit.train.setup.inputs import read_inputs
 from potfit.train.setup.layout import Layout
 from potfit.train.setup.preparation import prepare
@@ -40,14 +40,15 @@ def test_the_network_suits_the_data_and_the_budget_unless_it_is_given(files, giv
     edges = dataset_edges(potfit.read(files), 5.0, np.float32)
     chosen = choose_network(Settings(batch_atoms=60, **given), edges, given.get("time", 1))
     assert (chosen["model"], chosen["layers"], chosen["max_degree"]) == expected
+    assert chosen["channels"] == (64 if "preset" in given else 32)
 
 
 def test_only_single_molecules_get_the_short_cutoff():
     molecules = potfit.read(MOLECULES)[:20]
     pair = molecule("H2O") + molecule("H2O")
     pair.positions[3:, 0] += 3
-    assert choose_cutoff(molecules, True) == 4 and choose_cutoff(molecules, False) == 5
-    assert choose_cutoff(potfit.read([molecules, potfit.read(pair)]), True) == 5
+    assert [choose_cutoff(Sample(molecules), deep) for deep in (True, False)] == [4, 5]
+    assert choose_cutoff(Sample(potfit.read([molecules, potfit.read(pair)])), True) == 5
 
 
 @pytest.mark.parametrize(
@@ -68,11 +69,21 @@ def test_only_molecules_get_the_smoother_network_and_the_higher_rate(path, given
     assert (network.fade_power, network.angular_damping, plan.settings.learning_rate) == expected
 
 
+@pytest.mark.parametrize(("symbols", "scale"), [("Cu2Au2", 0.2), ("Cu4", 1), ("Cu2O2", 1)])
+def test_only_the_elements_of_an_alloy_start_alike(symbols, scale):
+    atoms = bulk("Cu", cubic=True)
+    atoms.symbols, atoms.info["energy"] = symbols, -1.0
+    settings, hooks, processes = settle(Settings(steps=1), Hooks()), Hooks(), Processes()
+    inputs = read_inputs({"train": potfit.read([atoms])}, settings, hooks, processes)
+    plan = prepare(settings, hooks, inputs, Layout(1, processes), None, print)
+    assert plan.model.terms[0].element_scale == scale
+
+
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({}, (1800, 4, 0.003)),
-        ({"time": "1h"}, (3600, 4, 0.003)),
+        ({}, (1800, 1, 0.003)),
+        ({"time": "1h"}, (3600, 1, 0.003)),
         ({"epochs": 5, "ensemble": 2, "weight_decay": 0}, (None, 2, 0)),
     ],
 )

@@ -19,7 +19,7 @@ _NONE = np.zeros((0, 0, 0))
 
 def network_arrays(model: Equivariant, params: Any) -> Iterator[Any]:
     """`params` are in float64."""
-    count = len(model.elements)
+    count, params = len(model.elements), model.scaled_by_element(params)
     yield from (model.cutoff, model.radial_functions, model.fade_power)
     yield from (model.closest or np.zeros((count, count)), CLOSEST_SHARE, BINDING_STEEPNESS)
     yield from (
@@ -65,16 +65,15 @@ def _layer_arrays(model: Equivariant, weights: Any, radial: np.ndarray) -> Itera
     else:
         filters, sums = radial, sums * damping[:, None, None]
     if "radial" not in weights and len(radial) == 1 and model.radial_functions < channels:
-        # With one element, all four parts are linear in the few sums of the plain basis.
+        # With one element, the factors are linear in the few sums of the plain basis.
         filters, sums = np.eye(model.radial_functions), radial @ sums
-        sums = np.concatenate([sums, sums @ factors], axis=2)
-        embedding, factors = np.concatenate([embedding, embedding @ factors[0]], axis=1), _NONE
+        factors, factor_embedding = sums @ factors, embedding @ factors[0]
     else:
         filters, sums = _pad(filters, None, channels), _pad(sums, channels, None)
-        factors = _pad(factors, channels, channels)
+        factors, factor_embedding = _pad(factors, channels, None), _NONE
     yield from harmonics_arrays(order)
     yield from (filters, channels + -channels % _LANES, 1 / (len(order) * channels))
-    yield from (_pad(sums, None, channels), _pad(embedding, None, channels), factors)
+    yield from (_pad(own, None, channels) for own in (sums, embedding, factors, factor_embedding))
 
     lengths = np.sqrt(np.repeat([1, *range(1, 2 * degree + 2, 2)], channels))
     yield _pad(_scaled(weights["invariants"]) / lengths[:, None], channels, hidden)

@@ -9,7 +9,7 @@ from ase.data import covalent_radii
 from potfit.data.elements import cohesive_energies
 from potfit.models.basis.lengths import as_lengths
 
-_BY_ELEMENT = ("neighbor_gains", "embedding", "element_biases")
+BY_ELEMENT = ("pair_gains", "neighbor_gains", "embedding", "element_biases")
 
 
 def adapted_network(
@@ -27,7 +27,7 @@ def adapted_network(
     radii = covalent_radii[list(elements)]
     donors = np.abs(radii[:, None] - radii[:count]).argmin(axis=1)
     donors[:count] = np.arange(count)
-    rows = dict.fromkeys(_BY_ELEMENT, donors) | {"pair_gains": np.append(donors, donors + count)}
+    rows = dict.fromkeys(BY_ELEMENT, donors) | {"pair_gains": np.append(donors, donors + count)}
     params = {
         group: {
             name: values.take(rows[name], axis=-2) if name in rows else values

@@ -23,7 +23,7 @@ from potfit.models.basis.lengths import (
 from potfit.models.basis.matmul import chunk_rows, fits_at_once, in_chunks, matmul
 from potfit.models.equivariant import features
 from potfit.models.equivariant.features import dense, linear
-from potfit.models.equivariant.growth import adapted_network
+from potfit.models.equivariant.growth import BY_ELEMENT, adapted_network
 from potfit.models.protocol import Abilities
 from potfit.support.limits import MOST_CHANNELS, MOST_LAYERS, require_within
 from potfit.support.machine import device_profile
@@ -70,6 +70,7 @@ class Equivariant:
         radial_damping: Radial function n, counted from 0, is scaled by exp(-this × n²).
         angular_damping: The harmonics of degree l are scaled by exp(-this × l).
         fade_power: A neighbor counts as (1 - r²/cutoff²) to this power, which is at least 3.
+        element_scale: Scales the weights that tell the elements apart.
     """
 
     elements: tuple[int, ...]
@@ -88,6 +89,7 @@ class Equivariant:
     radial_damping: float = 0.0
     angular_damping: float = 0.0
     fade_power: int = 3
+    element_scale: float = 1.0
 
     version: ClassVar[int] = 2
 
@@ -161,6 +163,7 @@ class Equivariant:
     ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
         """Energies, the factor (atoms,) that switches off lone atoms, and each readout's input."""
         one_hot = jax.nn.one_hot(graph.species, len(self.elements), dtype=graph.vectors.dtype)
+        params = self.scaled_by_element(params)
         rows_at_once = chunk_rows(graph.neighbors.shape[1])
         expand = partial(self._expand_edges, params["radial"], one_hot)
         edges = graph.vectors, graph.centers, graph.neighbors
@@ -196,6 +199,16 @@ class Equivariant:
             bonds = (1 - share) * binding * coordination[0] / jnp.where(least > 0, least, 1)
             switch *= share
         return switch * (energies + binding) + bonds, switch, hidden_by_layer
+
+    def scaled_by_element(self, params: dict[str, Arrays]) -> dict[str, Arrays]:
+        """The weights as they are used. A small scale makes the elements share what is learned."""
+        return {
+            group: {
+                name: self.element_scale * own if name in BY_ELEMENT else own
+                for name, own in weights.items()
+            }
+            for group, weights in params.items()
+        }
 
     def _weight_shapes(self) -> dict[str, dict[str, tuple[int, ...]]]:
         elements, channels, hidden = len(self.elements), self.channels, 2 * self.channels

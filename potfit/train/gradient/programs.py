@@ -12,7 +12,7 @@ from potfit.graph import Batch
 from potfit.graph.table import Shape
 from potfit.inference.derivatives import Prediction
 from potfit.learn.stepping import Weights
-from potfit.runtime import quick_compiler_options, release_freed_memory
+from potfit.runtime import quick_compiler_options, release_freed_memory, without_collection
 from potfit.support.machine import core_count
 from potfit.train.gradient.stepping import Steps
 from potfit.train.objective import Objective
@@ -65,7 +65,10 @@ class Programs:
 
     def compile(self, keys: Iterable[Key]) -> None:
         """Side by side and ahead of time, so that no step stalls."""
-        with ThreadPoolExecutor(min(core_count(), _MOST_COMPILATIONS)) as pool:
+        with (
+            without_collection(),
+            ThreadPoolExecutor(min(core_count(), _MOST_COMPILATIONS)) as pool,
+        ):
             # Tracing takes one core, so the small programs go first and compile on the others.
             jobs = {
                 key: pool.submit(self._compile, key, self._lower(*key))

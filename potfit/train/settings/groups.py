@@ -85,7 +85,9 @@ class ModelSettings(Section):
         None, "equivariant, local, ace, eam, pair, or a sum such as eam+local", "equivariant"
     )
     preset: Literal["accurate"] | None = _setting(
-        None, "accurate: an ensemble of four, for 30 minutes unless a length is given", "accurate"
+        None,
+        "accurate: a network of 64 channels, for 30 minutes unless a length is given",
+        "accurate",
     )
     cutoff: Positive | None = _setting(None, "radius of one layer in Å", "5.0")
     layers: Annotated[int, Field(gt=0, le=limits.MOST_LAYERS)] | None = _setting(

@@ -18,14 +18,10 @@ from potfit.train.settings.groups import (
 )
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.optimizer import find_optimizer
-from potfit.train.settings.schema import FAST_MODELS, Curve, parts_of_name
+from potfit.train.settings.schema import Curve, parts_of_name
 from potfit.train.settings.terms import resolve_terms
 
-# One network only overfits in so long a time, however wide it is. The mean of several does better.
-_ACCURATE_SECONDS, _ACCURATE_MEMBERS, _ACCURATE_DECAY = 1800.0, 4, 0.003
-# For a fit from a potential, and for all but a network from scratch with SOAP.
-_FINE_TUNING_RATE, _OTHER_RATE = 0.01, 0.02
-
+_ACCURATE_SECONDS, _ACCURATE_DECAY = 1800.0, 0.003
 
 _FOR_STEPS = (
     "learning_rate", "optimizer_options", "schedule", "warmup_steps", "plateau", "weight_decay",
@@ -51,7 +47,6 @@ def settle(settings: Settings, hooks: Hooks) -> Settings:
     else:
         chosen |= _optimizer_choices(settings, hooks)
     if settings.preset:
-        chosen["ensemble"] = _ACCURATE_MEMBERS
         if not (settings.epochs or settings.steps):
             chosen["time"] = _ACCURATE_SECONDS
         if "weight_decay" not in settings.model_fields_set and not hooks.has_own_rate:
@@ -141,16 +136,7 @@ def _optimizer_choices(settings: Settings, hooks: Hooks) -> dict[str, Any]:
         )
     if hooks.has_own_rate or hooks.learning_rate is not None:
         return {"schedule": "constant", "warmup_steps": 0}
-    # That of a network from scratch is chosen from the data.
-    rate, fast_alone = None, settings.model in FAST_MODELS
-    if hooks.start_from is not None:
-        rate = _FINE_TUNING_RATE
-    elif hooks.model is not None or settings.optimizer != "soap" or fast_alone:
-        rate = _OTHER_RATE
-    chosen: dict[str, Any] = {
-        "learning_rate": rate,
-        "schedule": "constant" if settings.plateau else "linear",
-    }
+    chosen = {"schedule": "constant" if settings.plateau else "linear"}
     return chosen | ({} if isinstance(settings.schedule, str | None) else {"warmup_steps": 0})
 
 

@@ -1,6 +1,7 @@
 """Choosing from the data whatever the user has not set."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges, dataset_edges
 from potfit.graph.shapes import frame_work
 from potfit.models import Equivariant
+from potfit.models.basis.lengths import are_metals
 from potfit.support.machine import device_profile
 from potfit.train.settings.groups import LengthSettings, ModelSettings, Settings
-from potfit.train.settings.schema import parts_of_name
+from potfit.train.settings.hooks import Hooks
+from potfit.train.settings.schema import FAST_MODELS, parts_of_name
 from potfit.train.setup.extent import Extent
 
 _DEFAULT_SECONDS = 300
@@ -26,7 +29,38 @@ _SECONDS_PER_WORK = 0.05
 # A molecule's energy lies mostly in its bonds and their angles. In a crystal, far neighbors and
 # high degrees matter, and a second product has opened holes at the edge of the data.
 _FOR_MOLECULES = {"products": 2, "radial_damping": 0.04, "angular_damping": 0.3, "fade_power": 5}
-_NETWORK_RATE, _MOLECULE_RATE = 0.03, 0.05
+# Metals stand in for each other, so their differences are learned only where the data ask.
+_FOR_ALLOYS = {"element_scale": 0.2}
+# A network that is wider than this needs more than the default time.
+_CHANNELS, _ACCURATE_CHANNELS = 32, 64
+# The last is for all but a network from scratch with SOAP.
+_NETWORK_RATE, _MOLECULE_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.05, 0.01, 0.02
+
+
+class Sample:
+    """A few training frames, from which the kind of the data is judged. It is taken on demand."""
+
+    def __init__(self, data: Dataset) -> None:
+        count = min(len(data), 40, max(int(5000 // data.atom_counts.mean()), 1))
+        self.data = data[np.linspace(0, len(data) - 1, count).astype(int)]
+
+    @cached_property
+    def edges(self) -> Edges:
+        return dataset_edges(self.data, 6.0, np.float64)
+
+    @cached_property
+    def bond(self) -> float:
+        """Å, the usual distance to the nearest atom."""
+        nearest = np.full(len(self.data.numbers), 6.0)
+        np.minimum.at(nearest, self.edges.centers, self.edges.lengths)
+        return float(np.median(nearest[nearest < 6.0])) if (nearest < 6.0).any() else 4.0
+
+    @cached_property
+    def is_of_light_molecules(self) -> bool:
+        """Whether each frame is one molecule of light atoms."""
+        if self.data.pbc.any() or self.bond >= _LIGHT_BOND:
+            return False
+        return self.edges.molecules(self.data.numbers, 1.35).max() + 1 == len(self.data)
 
 
 def validation_fraction(given: float | None, frames: int) -> float:
@@ -36,42 +70,30 @@ def validation_fraction(given: float | None, frames: int) -> float:
     return 0.0 if frames < 10 else min(0.05, 1000 / frames)
 
 
-def choose_cutoff(data: Dataset, passes_messages: bool) -> float:
+def choose_cutoff(sample: Sample, passes_messages: bool) -> float:
     """5 Å; longer where bonds are long, and shorter where that would hold over 60 neighbors.
 
     Single molecules get 4 Å if the model sees further along their bonds, since it then learns
     them better.
     """
-    sample, edges, bond = _sample(data)
-    if passes_messages and _are_light_molecules(sample, edges, bond):
+    if passes_messages and sample.is_of_light_molecules:
         return 4.0
-    cutoff = max(5.0, 1.85 * bond)
-    lengths, allowed = np.sort(edges.lengths), 60 * len(sample.numbers)
+    cutoff = max(5.0, 1.85 * sample.bond)
+    lengths, allowed = np.sort(sample.edges.lengths), 60 * len(sample.data.numbers)
     if len(lengths) > allowed:
-        cutoff = min(cutoff, max(lengths[allowed], 4.0, 1.6 * bond))
+        cutoff = min(cutoff, max(lengths[allowed], 4.0, 1.6 * sample.bond))
     return round(float(cutoff), 1)
 
 
-def _sample(data: Dataset) -> tuple[Dataset, Edges, float]:
-    """A few frames, their edges within 6 Å, and the usual distance in Å to the nearest atom."""
-    count = min(len(data), 40, max(int(5000 // data.atom_counts.mean()), 1))
-    sample = data[np.linspace(0, len(data) - 1, count).astype(int)]
-    edges = dataset_edges(sample, 6.0, np.float64)
-    nearest = np.full(len(edges.neighbor_counts), 6.0)
-    np.minimum.at(nearest, edges.centers, edges.lengths)
-    return sample, edges, float(np.median(nearest[nearest < 6.0])) if (nearest < 6.0).any() else 4.0
-
-
-def _are_light_molecules(data: Dataset, edges: Edges, bond: float) -> bool:
-    """Whether each frame is one molecule of light atoms."""
-    if bond >= _LIGHT_BOND or data.pbc.any():
-        return False
-    return edges.molecules(data.numbers, 1.35).max() + 1 == len(data)
-
-
-def choose_network_rate(data: Dataset) -> float:
-    """The learning rate for a network from scratch with SOAP."""
-    return _MOLECULE_RATE if _are_light_molecules(*_sample(data)) else _NETWORK_RATE
+def choose_rate(settings: Settings, hooks: Hooks, sample: Sample) -> float | None:
+    """The highest learning rate, or None if the user's optimizer or function decides it."""
+    if settings.learning_rate or hooks.has_own_rate or hooks.learning_rate is not None:
+        return settings.learning_rate
+    if hooks.start_from is not None:
+        return _FINE_TUNING_RATE
+    if hooks.model is not None or settings.optimizer != "soap" or settings.model in FAST_MODELS:
+        return _OTHER_RATE
+    return _MOLECULE_RATE if sample.is_of_light_molecules else _NETWORK_RATE
 
 
 def energy_scale(loader: Loader) -> float:
@@ -91,11 +113,15 @@ def shift_unit(loader: Loader) -> float:
     return float(f"{0.3 * energy_scale(loader):.1g}")
 
 
-def build_network(settings: ModelSettings, loader: Loader, extent: Extent) -> Equivariant:
+def build_network(
+    settings: ModelSettings, loader: Loader, extent: Extent, sample: Sample
+) -> Equivariant:
     """The network of the resolved settings, scaled to the data."""
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
-    fields: dict[str, Any] = _FOR_MOLECULES if _are_light_molecules(*_sample(data)) else {}
+    fields: dict[str, Any] = _FOR_MOLECULES if sample.is_of_light_molecules else {}
+    if len(data.elements) > 1 and are_metals(data.elements).all():
+        fields = fields | _FOR_ALLOYS
     return Equivariant(
         data.elements,
         edges.cutoff,
@@ -168,6 +194,6 @@ def choose_network(settings: Settings, edges: Edges, seconds: float) -> dict[str
     return {
         "model": settings.model or ("local" if layers == 1 else "equivariant"),
         "layers": layers,
-        "channels": settings.channels or 32,
+        "channels": settings.channels or (_ACCURATE_CHANNELS if accurate else _CHANNELS),
         "max_degree": settings.max_degree or (5 if np.median(neighbors) >= _DENSE else 3),
     }

@@ -61,6 +61,7 @@ def build_named_model(
     loaders: dict[str, Loader],
     references: References,
     extent: Extent,
+    sample: defaults.Sample,
     seconds: float,
     scale: float,
 ) -> Built:
@@ -70,7 +71,7 @@ def build_named_model(
     binding = binding_energies(train.data, lone)
     if names.network or not names.fast:
         settings = settings.model_copy(update=choose_network(settings, train.edges, seconds))
-        network = defaults.build_network(settings, train, extent)
+        network = defaults.build_network(settings, train, extent, sample)
     if not names.fast:
         return Built(settings, Sum((network.bound_by(binding), extent.core)), None, lone)
 

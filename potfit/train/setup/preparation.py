@@ -92,7 +92,8 @@ def prepare(
             "Give it labels of the kinds that are trained on, or set select_by."
         )
     passes_messages = settings.model in (None, "equivariant") and settings.layers != 1
-    cutoff = settings.cutoff or defaults.choose_cutoff(train, passes_messages)
+    sample = defaults.Sample(train)
+    cutoff = settings.cutoff or defaults.choose_cutoff(sample, passes_messages)
     settings = settings.model_copy(update={"validation_fraction": fraction, "cutoff": cutoff})
 
     given, priors = sets, hooks.priors
@@ -155,7 +156,7 @@ def prepare(
             start, loaders["train"], extent, references, unit
         )
     elif model is None:
-        built = build_named_model(settings, loaders, references, extent, seconds, scale)
+        built = build_named_model(settings, loaders, references, extent, sample, seconds, scale)
         settings, model, params, references, anchors = built
         if priors is not None:
             model, params = without_core(model, params)
@@ -177,7 +178,9 @@ def prepare(
         settings, hooks, layout, model, params, references, unit, terms, packed,
         given, stream, unlabelled, settings.time or seconds, split, anchors,
     )  # fmt: skip
-    return plan if direct else dataclasses.replace(plan, settings=_with_schedule(plan, scale))
+    return (
+        plan if direct else dataclasses.replace(plan, settings=_with_schedule(plan, sample, scale))
+    )
 
 
 def _learns_vacancies(settings: Settings, hooks: Hooks) -> bool:
@@ -252,14 +255,12 @@ def _pack(
     return settings.model_copy(update={"max_shapes": max_shapes}), sets
 
 
-def _with_schedule(plan: Plan, scale: float) -> Settings:
+def _with_schedule(plan: Plan, sample: defaults.Sample, scale: float) -> Settings:
     settings, sets = plan.settings, plan.sets
     epoch_steps = scale * len(plan.epoch_plan(0))
     drawn = np.concatenate([group.frames for group in sets["train"].groups])
     work = scale * frame_work(plan.train.edges)[drawn].sum()
-    chosen: dict[str, Any] = {}
-    if not (settings.learning_rate or plan.hooks.has_own_rate or plan.hooks.learning_rate):
-        chosen["learning_rate"] = defaults.choose_network_rate(plan.train.data)
+    chosen: dict[str, Any] = {"learning_rate": defaults.choose_rate(settings, plan.hooks, sample)}
     if not (settings.validation_interval or settings.validation_steps):
         valid_batches = len(sets["valid"].plan()) if "valid" in sets else 0
         chosen["validation_interval"] = defaults.choose_validation_interval(

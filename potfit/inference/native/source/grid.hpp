@@ -33,13 +33,13 @@ class Grid {
     project(out, scratch, channels, kReplace);
   }
 
-  // Adds to the gradients by the two factors.
+  // Gives the gradients by the two factors.
   void backward(Rows by_left, Rows by_right, Rows by_out, Rows on_grid, Rows scratch,
-                int channels) const {
+                int channels, Mode mode) const {
     evaluate(scratch, by_out, channels);
     pointwise<true>(on_grid, scratch, channels);
-    project(by_left, scratch, channels, kAdd);
-    project(by_right, scratch.from(0, channels), channels, kAdd);
+    project(by_left, scratch, channels, mode);
+    project(by_right, scratch.from(0, channels), channels, mode);
   }
 
  private:

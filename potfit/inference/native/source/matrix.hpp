@@ -58,7 +58,8 @@ inline void clear(Real* values, Index count) { __builtin_memset(values, 0, count
 enum Mode { kReplace, kAdd };
 
 template <int kRows, int kVectors>
-inline void multiply_tile(Rows out, const Factor& left, Rows right, Index depth, Mode mode) {
+__attribute__((always_inline)) inline void multiply_tile(Rows out, Factor left, Rows right,
+                                                         Index depth, Mode mode) {
   Vector sums[kRows][kVectors];
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row)

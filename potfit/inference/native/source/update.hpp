@@ -1,6 +1,8 @@
 // What a layer does on each atom, as `Equivariant._update_atoms`, and its reverse.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "grid.hpp"
@@ -31,9 +33,9 @@ struct Linear {
 struct Activations {
   int atoms = 0, species[kBlock] = {};
   Real scales[kBlock] = {};
-  // `parts` holds the normalised sums and the three factors side by side.
-  Matrix inputs, parts, state, product, on_grid, scratch, invariants, hidden, slopes, gates;
-  Matrix by_inputs, by_parts, by_invariants, by_hidden, by_gates;
+  // On the way back, `state`, `factors` and `product` are replaced by the gradients by them.
+  Matrix inputs, normalised, factors, state, product, on_grid, scratch;
+  Matrix invariants, hidden, slopes, gates, by_inputs, by_invariants, by_hidden, by_gates;
 };
 
 class Update {
@@ -43,9 +45,10 @@ class Update {
         components_(int(degrees.size())),
         channels_(reader.integer()),
         mean_factor_(Real(reader.number())),
-        sums_(Linear(reader.array())),
+        sums_(reader.array()),
         embedding_(reader.array()),
         factors_(reader.array()),
+        factor_embedding_(reader.array()),
         invariants_(reader.array()),
         biases_(reader.array()),
         readout_(reader.array()),
@@ -66,8 +69,8 @@ class Update {
   void start(Activations& own, int atoms) const {
     own.atoms = atoms;
     for (Matrix* array : {&own.inputs, &own.by_inputs}) reshape(*array, input_width());
-    for (Matrix* array : {&own.parts, &own.by_parts}) reshape(*array, 4 * channels_);
-    for (Matrix* array : {&own.state, &own.product}) reshape(*array, channels_);
+    for (Matrix* array : {&own.normalised, &own.state, &own.product}) reshape(*array, channels_);
+    reshape(own.factors, 3 * channels_);
     for (Matrix* array : {&own.invariants, &own.by_invariants})
       array->reshape(kBlock, invariants_.weights.rows);
     for (Matrix* array : {&own.hidden, &own.slopes, &own.by_hidden})
@@ -82,34 +85,37 @@ class Update {
 
   // `kept` is what the atoms kept in the layer before, and has no data in the first.
   void forward(Activations& own, Rows kept) const {
-    const Features parts{own.parts, 4 * channels_}, state{own.state, channels_};
-    const Features product{own.product, channels_};
-    apply(parts, inputs(own), sums_.weights, own.atoms);
+    const Features normalised{own.normalised, channels_}, factors{own.factors, 3 * channels_};
+    const Features state{own.state, channels_}, product{own.product, channels_};
+    apply(normalised, inputs(own), sums_.weights, own.atoms);
     for (int atom = 0; atom < own.atoms; ++atom) {
       if (kept.data)
-        add(parts[atom], {kept[atom], channels_}, components_, channels_);
+        add(normalised[atom], {kept[atom], channels_}, components_, channels_);
       else
-        add(parts[atom], embedding_[0].from(own.species[atom]), 1, embedding_.columns);
+        add(normalised[atom], embedding_[0].from(own.species[atom]), 1, channels_);
+      own.scales[atom] = normalise(normalised[atom], state[atom]);
+      if (is_narrow()) scale(own.inputs[atom], own.scales[atom]);
     }
-    apply(parts.from(channels_), parts, factors_.weights, own.atoms);
-    for (int atom = 0; atom < own.atoms; ++atom)
-      own.scales[atom] = normalise(parts[atom], state[atom]);
+    apply(factors, is_narrow() ? inputs(own) : normalised, factors_.weights, own.atoms);
+    for (int atom = 0; atom < own.atoms && is_narrow(); ++atom)
+      for (int c = 0; c < 3 * channels_; c += kLanes)
+        at(own.factors[atom] + c) += own.scales[atom] * at(factor_embedding_[0][0] + c);
     for (std::size_t number = 0; number < products_.size(); ++number) {
       for (int atom = 0; atom < own.atoms; ++atom)
-        products_[number].grid.forward(
-            product[atom], number ? state[atom] : parts[atom].from(0, channels_),
-            parts[atom].from(0, 2 * channels_), on_grid(own, number, atom), own.scratch, channels_);
+        products_[number].grid.forward(product[atom], number ? state[atom] : factors[atom],
+                                       factors[atom].from(0, channels_), on_grid(own, number, atom),
+                                       own.scratch, channels_);
       apply(state, product, products_[number].mixing.weights, own.atoms, kAdd);
     }
     for (int atom = 0; atom < own.atoms; ++atom)
-      contract({own.invariants[atom], channels_}, state[atom], parts[atom].from(0, 3 * channels_));
+      contract({own.invariants[atom], channels_}, state[atom], factors[atom].from(0, 2 * channels_));
     dense(own.hidden, own.invariants, invariants_.weights, own.atoms);
     activate(own);
     dense(own.gates, own.hidden, gates_.weights, own.atoms);
   }
 
   Real energy(const Activations& own, int atom) const {
-    return dot(own.hidden.from(atom), readout_[0], 1, hidden());
+    return dot(own.hidden[atom], readout_[0][0], hidden());
   }
 
   // After `forward`, in all layers but the last.
@@ -131,8 +137,8 @@ class Update {
   // `by_kept` is used up. `by_earlier` gets the gradient by what they kept in the layer before.
   void backward(Activations& own, const Real* by_energies, Rows by_kept, Rows by_sent,
                 Rows by_earlier) const {
-    const Features parts{own.parts, 4 * channels_}, by_parts{own.by_parts, 4 * channels_};
-    const Features state{own.state, channels_}, by_product{own.product, channels_};
+    const Features by_state{own.state, channels_}, by_product{own.product, channels_};
+    const Features by_factors{own.factors, 3 * channels_};
     if (message_size()) {
       apply({by_kept, channels_}, {by_sent, channels_}, messages_.transposes, own.atoms, kAdd,
             sent_degrees_);
@@ -147,26 +153,28 @@ class Update {
     }
     dense(own.by_invariants, own.by_hidden, invariants_.transposes, own.atoms);
     for (int atom = 0; atom < own.atoms; ++atom) {
-      uncontract(by_parts[atom], {own.by_invariants[atom], channels_}, state[atom], parts[atom]);
+      uncontract(by_state[atom], by_factors[atom], {own.by_invariants[atom], channels_});
       for (std::size_t index = 0; index < sent_components_.size(); ++index)
-        add(by_parts[atom].from(sent_components_[index]), by_kept.from(atom, index * channels_), 1,
+        add(by_state[atom].from(sent_components_[index]), by_kept.from(atom, index * channels_), 1,
             channels_);
     }
     for (std::size_t number = products_.size(); number-- > 0;) {
-      apply(by_product, by_parts, products_[number].mixing.transposes, own.atoms);
+      apply(by_product, by_state, products_[number].mixing.transposes, own.atoms);
       for (int atom = 0; atom < own.atoms; ++atom)
-        products_[number].grid.backward(
-            by_parts[atom].from(0, number ? 0 : channels_), by_parts[atom].from(0, 2 * channels_),
-            by_product[atom], on_grid(own, number, atom), own.scratch, channels_);
+        products_[number].grid.backward(number ? by_state[atom] : by_factors[atom],
+                                        by_factors[atom].from(0, channels_), by_product[atom],
+                                        on_grid(own, number, atom), own.scratch, channels_,
+                                        products_.size() > 1 ? kAdd : kReplace);
     }
-    for (int atom = 0; atom < own.atoms; ++atom)
-      denormalise(by_parts[atom], parts[atom], own.scales[atom]);
-    apply(by_parts, by_parts.from(channels_), factors_.transposes, own.atoms, kAdd);
-    apply(by_inputs(own), by_parts, sums_.transposes, own.atoms);
-    for (int atom = 0; atom < own.atoms && by_earlier.data; ++atom) {
-      clear(by_earlier[atom], components_ * channels_);
-      add({by_earlier[atom], channels_}, by_parts[atom], components_, channels_);
+    if (is_narrow())
+      apply(by_inputs(own), by_factors, factors_.transposes, own.atoms);
+    else
+      apply(by_state, by_factors, factors_.transposes, own.atoms, kAdd);
+    for (int atom = 0; atom < own.atoms; ++atom) {
+      denormalise(own, atom);
+      if (by_earlier.data) std::copy_n(own.state[atom], components_ * channels_, by_earlier[atom]);
     }
+    apply(by_inputs(own), by_state, sums_.transposes, own.atoms, is_narrow() ? kAdd : kReplace);
   }
 
   static void add(Rows out, Rows values, int rows, int columns) {
@@ -180,6 +188,8 @@ class Update {
     Linear mixing;
   };
 
+  // With few inputs, it is cheaper to make the factors from them than from the normalised sums.
+  bool is_narrow() const { return factor_embedding_.columns > 0; }
   Index input_width() const { return padded(sums_.weights.rows); }
   int points() const { return products_[0].grid.points(); }
 
@@ -207,39 +217,45 @@ class Update {
     multiply(out, in, weights[0], atoms, weights.columns, weights.rows);
   }
 
-  // The width is a multiple of 16, and so of the lanes.
-  static Real dot(Rows left, Rows right, int rows, int columns) {
-    Vector total{};
-    for (int row = 0; row < rows; ++row) {
-      Vector own{};
-      for (int c = 0; c < columns; c += kLanes) own += at(left[row] + c) * at(right[row] + c);
-      total += own;
-    }
-    return sum(total);
+  // The count is a multiple of the lanes.
+  static Real dot(const Real* left, const Real* right, Index count) {
+    Vector totals[4] = {};
+    Index index = 0;
+    for (; index + 4 * kLanes <= count; index += 4 * kLanes)
+#pragma GCC unroll 4
+      for (int part = 0; part < 4; ++part)
+        totals[part] += at(left + index + part * kLanes) * at(right + index + part * kLanes);
+    for (; index < count; index += kLanes) totals[0] += at(left + index) * at(right + index);
+    return sum(totals[0] + totals[1] + totals[2] + totals[3]);
   }
 
-  // The factors are linear in the sums, so they can be scaled afterwards. Returns the scale.
-  Real normalise(Rows parts, Rows state) const {
-    const Real scale = 1 / std::sqrt(1 + mean_factor_ * dot(parts, parts, components_, channels_));
-    for (int row = 0; row < components_; ++row) {
-      Real *values = parts[row], *out = state[row];
-      for (int c = 0; c < channels_; c += kLanes) {
-        at(out + c) = at(values + c) *= scale;
-        for (int factor = 1; factor < 4; ++factor) at(values + factor * channels_ + c) *= scale;
-      }
-    }
-    return scale;
+  void scale(Real* inputs, Real factor) const {
+    for (Index index = 0, size = components_ * input_width(); index < size; index += kLanes)
+      at(inputs + index) *= factor;
   }
 
-  void denormalise(Rows by_parts, Rows parts, Real scale) const {
-    const Real pull = mean_factor_ * dot(by_parts, parts, components_, 4 * channels_);
-    for (int row = 0; row < components_; ++row) {
-      Real *out = by_parts[row], *values = parts[row];
-      for (int c = 0; c < channels_; c += kLanes) {
-        at(out + c) = scale * (at(out + c) - pull * at(values + c));
-        for (int factor = 1; factor < 4; ++factor) at(out + factor * channels_ + c) *= scale;
-      }
+  // In place, and into the state. Returns the scale.
+  Real normalise(Rows sums, Rows state) const {
+    const int size = components_ * channels_;
+    const Real factor = 1 / std::sqrt(1 + mean_factor_ * dot(sums.data, sums.data, size));
+    for (int index = 0; index < size; index += kLanes)
+      at(state.data + index) = at(sums.data + index) *= factor;
+    return factor;
+  }
+
+  // Turns the gradient by the normalised sums into that by the sums.
+  void denormalise(Activations& own, int atom) const {
+    const int size = components_ * channels_;
+    const Real factor = own.scales[atom], *normalised = own.normalised[atom];
+    Real *gradient = own.state[atom], pull = dot(gradient, normalised, size);
+    if (is_narrow()) {
+      pull += dot(own.by_inputs[atom], own.inputs[atom], components_ * input_width()) +
+              factor * dot(own.factors[atom], factor_embedding_[0][0], 3 * channels_);
+      scale(own.by_inputs[atom], factor);
     }
+    pull *= mean_factor_;
+    for (int index = 0; index < size; index += kLanes)
+      at(gradient + index) = factor * (at(gradient + index) - pull * at(normalised + index));
   }
 
   // The scalars of the state, and for each degree its inner product with the third factor.
@@ -253,18 +269,19 @@ class Update {
     }
   }
 
-  // The gradient by the state takes the place of that by the normalised sums, which it begins as.
-  void uncontract(Rows by_parts, Rows by_invariants, Rows state, Rows parts) const {
+  // Replaces the state and the factors by the gradients by them.
+  void uncontract(Rows state, Rows factors, Rows by_invariants) const {
     for (int row = 0; row < components_; ++row) {
-      const Real *by_own = by_invariants[1 + degrees_[row]], *third = parts[row] + 3 * channels_;
-      Real* out = by_parts[row];
+      const Real* by_own = by_invariants[1 + degrees_[row]];
+      Real *values = state[row], *third = factors[row] + 2 * channels_;
       for (int c = 0; c < channels_; c += kLanes) {
-        at(out + c) = at(by_own + c) * at(third + c);
-        at(out + channels_ + c) = at(out + 2 * channels_ + c) = Vector{};
-        at(out + 3 * channels_ + c) = at(by_own + c) * at(state[row] + c);
+        const Vector by_third = at(by_own + c) * at(values + c);
+        at(values + c) = at(by_own + c) * at(third + c);
+        at(third + c) = by_third;
       }
+      if (products_.size() > 1) clear(factors[row], 2 * channels_);
     }
-    add(by_parts, by_invariants, 1, channels_);
+    add(state, by_invariants, 1, channels_);
   }
 
   void activate(Activations& own) const {
@@ -297,10 +314,11 @@ class Update {
   std::vector<int> degrees_;
   int components_, channels_;
   Real mean_factor_;
-  // Where there are few inputs, the sums and the embedding give the factors too.
   Linear sums_;
   Weights embedding_;
-  Linear factors_, invariants_;
+  Linear factors_;
+  Weights factor_embedding_;
+  Linear invariants_;
   Weights biases_, readout_;
   Linear gates_, messages_;
   std::vector<int> sent_components_, sent_degrees_;
