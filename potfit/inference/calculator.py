@@ -141,6 +141,14 @@ class Calculator(ase_calculator.Calculator):
             raise ase_calculator.PropertyNotImplementedError(describe_uncertainty(self.potential))
         return super().get_property(name, atoms, allow_calculation)
 
+    def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
+        # ASE's own comparison takes a fifth of the time of a small molecule's forces.
+        known = self.atoms
+        same_size = known is not None and len(known) == len(atoms) > 0
+        if same_size and np.abs(known.positions - atoms.positions).max() > tol:
+            return list(ase_calculator.all_changes)
+        return super().check_state(atoms, tol)
+
     def _get_name(self) -> str:
         return "potfit"
 

@@ -87,7 +87,7 @@ def _layer_arrays(model: Equivariant, weights: Any, radial: np.ndarray) -> Itera
 
     yield model.products
     for name in ["product", *(f"product_{number}" for number in range(2, model.products + 1))]:
-        yield from _grid_arrays(len(weights[name]) - 1, degree)
+        yield from grid_arrays(len(weights[name]) - 1, degree)
         yield _pad(_scaled(weights[name]) / model.products, channels, channels)
 
     table = sphere.couplings(*[degree] * 3) if "radial" in weights else np.zeros((0,) * 4)
@@ -109,7 +109,7 @@ def _by_class(degree: int) -> np.ndarray:
     return np.argsort(_classes(degree), kind="stable")
 
 
-def _grid_arrays(degree: int, stored_degree: int) -> Iterator[Any]:
+def grid_arrays(degree: int, stored_degree: int) -> Iterator[Any]:
     """For products up to `degree` of features that have more. source/grid.hpp explains them."""
     values, weights = sphere.grid(max(degree, 1), 3 * degree)
     points, classes = values[:, [3, 1, 2]], _classes(degree)

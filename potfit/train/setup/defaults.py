@@ -29,6 +29,7 @@ _SECONDS_PER_WORK = 0.05
 # A molecule's energy lies mostly in its bonds and their angles. In a crystal, far neighbors and
 # high degrees matter, and a second product has opened holes at the edge of the data.
 _FOR_MOLECULES = {"products": 2, "radial_damping": 0.04, "angular_damping": 0.3, "fade_power": 5}
+_FOR_OTHERS = {"radial_damping": 0.02}
 # Metals stand in for each other, so their differences are learned only where the data ask.
 _FOR_ALLOYS = {"element_scale": 0.2}
 # A network that is wider than this needs more than the default time.
@@ -119,7 +120,7 @@ def build_network(
     """The network of the resolved settings, scaled to the data."""
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
-    fields: dict[str, Any] = _FOR_MOLECULES if sample.is_of_light_molecules else {}
+    fields: dict[str, Any] = _FOR_MOLECULES if sample.is_of_light_molecules else _FOR_OTHERS
     if len(data.elements) > 1 and are_metals(data.elements).all():
         fields = fields | _FOR_ALLOYS
     return Equivariant(

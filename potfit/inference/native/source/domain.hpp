@@ -76,6 +76,28 @@ class Domain {
   }
 
  private:
+  struct Offset {
+    double x, y, z;
+
+    double square() const { return x * x + y * y + z * z; }
+  };
+
+  __attribute__((always_inline)) static Offset offset_of(const PotfitStructure& from, Index center,
+                                                         Index other, Index pair) {
+    Offset to{0, 0, 0};
+    if (from.positions) {
+      const double *near = from.positions + 3 * center, *far = from.positions + 3 * other;
+      to = {far[0] - near[0], far[1] - near[1], far[2] - near[2]};
+    }
+    if (from.offsets) {
+      const double *steps = from.offsets + 3 * pair, *cell = from.cell;
+      to.x += steps[0] * cell[0] + steps[1] * cell[3] + steps[2] * cell[6];
+      to.y += steps[0] * cell[1] + steps[1] * cell[4] + steps[2] * cell[7];
+      to.z += steps[0] * cell[2] + steps[1] * cell[5] + steps[2] * cell[8];
+    }
+    return to;
+  }
+
   void add_row(int atom) {
     row_of_[atom] = rows();
     atoms_.push_back(atom);
@@ -94,46 +116,39 @@ class Domain {
   }
 
   void list_edges(int row) {
-    const PotfitStructure from = *structure_;
+    const PotfitStructure& from = *structure_;
     const Index center = atoms_[row], start = from.list ? 0 : from.starts[center];
     const int32_t* others = from.others + start;
     const int count = from.list ? from.list(from.context, int(center), &others)
                                 : int(from.starts[center + 1] - start);
+    places_.resize(std::max<std::size_t>(count + 1, places_.size()));
+    // Most candidates of a long list are too far, in no order that a branch could foresee.
+    int kept = 0, *places = places_.data();
     const double limit = cutoff_ * cutoff_;
-    candidates_.resize(std::max<std::size_t>(count + 1, candidates_.size()));
-    Edge* next = candidates_.data();
     for (int place = 0; place < count; ++place) {
-      const Index other = others[place];
-      double x = 0, y = 0, z = 0;
-      if (const double* positions = from.positions) {
-        x = positions[3 * other] - positions[3 * center];
-        y = positions[3 * other + 1] - positions[3 * center + 1];
-        z = positions[3 * other + 2] - positions[3 * center + 2];
-      }
-      if (from.offsets) {
-        const double *offset = from.offsets + 3 * (start + place), *cell = from.cell;
-        x += offset[0] * cell[0] + offset[1] * cell[3] + offset[2] * cell[6];
-        y += offset[0] * cell[1] + offset[1] * cell[4] + offset[2] * cell[7];
-        z += offset[0] * cell[2] + offset[1] * cell[5] + offset[2] * cell[8];
-      }
-      const double square = x * x + y * y + z * z;
+      places[kept] = place;
       // A NaN stays, so that it shows in the results.
-      if (square >= limit) continue;
-      *next++ = {Real(x),    Real(y), Real(z), std::sqrt(Real(square)), int(other),
-                 from.species[other], place};
+      kept += !(offset_of(from, center, others[place], start + place).square() >= limit);
+    }
+    const std::size_t before = edges_.size();
+    edges_.resize(before + kept);
+    Edge *first = edges_.data() + before, *next = first;
+    for (int index = 0; index < kept; ++index) {
+      const int place = places[index], other = others[place];
+      const Offset to = offset_of(from, center, other, start + place);
+      *next++ = {Real(to.x), Real(to.y),          Real(to.z), std::sqrt(Real(to.square())),
+                 other,      from.species[other], place};
     }
     const auto by_species = [](const Edge& a, const Edge& b) { return a.species < b.species; };
-    if (!std::is_sorted(candidates_.data(), next, by_species))
-      std::sort(candidates_.data(), next, by_species);
-    edges_.insert(edges_.end(), candidates_.data(), next);
+    if (!std::is_sorted(first, next, by_species)) std::sort(first, next, by_species);
     starts_.push_back(Index(edges_.size()));
   }
 
   double cutoff_;
   const PotfitStructure* structure_ = nullptr;
-  std::vector<int> ends_, atoms_, row_of_, waiting_;
+  std::vector<int> ends_, atoms_, row_of_, waiting_, places_;
   std::vector<Index> starts_;
-  std::vector<Edge> edges_, candidates_;
+  std::vector<Edge> edges_;
   int next_seed_ = 0;
 };
 

@@ -27,8 +27,10 @@ class Grid {
   // Features are (components, channels). `on_grid` (points, 2 × channels) is kept for `backward`,
   // and `scratch` is as large.
   void forward(Rows out, Rows left, Rows right, Rows on_grid, Rows scratch, int channels) const {
-    evaluate(on_grid, left, channels);
-    evaluate(on_grid.from(0, channels), right, channels);
+    // Factors that lie side by side go in one call.
+    const bool adjacent = right.data == left.data + channels;
+    evaluate(on_grid, left, adjacent ? 2 * channels : channels);
+    if (!adjacent) evaluate(on_grid.from(0, channels), right, channels);
     pointwise<false>(on_grid, scratch, channels);
     project(out, scratch, channels, kReplace);
   }
@@ -38,8 +40,9 @@ class Grid {
                 int channels, Mode mode) const {
     evaluate(scratch, by_out, channels);
     pointwise<true>(on_grid, scratch, channels);
-    project(by_left, scratch, channels, mode);
-    project(by_right, scratch.from(0, channels), channels, mode);
+    const bool adjacent = by_right.data == by_left.data + channels;
+    project(by_left, scratch, adjacent ? 2 * channels : channels, mode);
+    if (!adjacent) project(by_right, scratch.from(0, channels), channels, mode);
   }
 
  private:

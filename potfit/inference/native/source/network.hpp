@@ -1,7 +1,7 @@
 // `Equivariant`: the order of its layers, and what passes between them.
 //
-// Only what an atom keeps and sends is stored. Each layer but the last is computed again on the
-// way back, so that all else stays in the cache.
+// Of most atoms, only what they keep and send is stored. Each layer but the last is computed again
+// for them on the way back, so that all else stays in the cache.
 #pragma once
 
 #include <vector>
@@ -34,8 +34,14 @@ class Network : public Term {
         Worker& worker = workers_[thread];
         if (pass.goes_back && number) clear_sent_gradients(pass, worker);
         for (int row = begin; row < end; row += kBlock) {
-          forward(pass, worker, row, std::min(kBlock, end - row));
-          if (pass.goes_back) backward(pass, worker, row);
+          const int index = (row - begin) / kBlock;
+          const bool is_stored = number < last && rows * last <= kStoredRows * threads;
+          const std::size_t place = is_stored ? 1 + index * last + number : 0;
+          if (worker.blocks.size() <= place) worker.blocks.resize(place + 1);
+          Block& block = worker.blocks[place];
+          if (pass.is_first || !is_stored)
+            forward(pass, worker, block, row, std::min(kBlock, end - row));
+          if (pass.goes_back) backward(pass, worker, block, row);
         }
       });
     }
@@ -64,10 +70,17 @@ class Network : public Term {
     bool is_first, goes_back;
   };
 
-  struct Worker {
+  // For so many rows of a thread, storing everything is faster than computing it again.
+  static constexpr int kStoredRows = 128;
+
+  struct Block {
     Activations activations;
     Expansion expansions[kBlock];
     Switch switches[kBlock];
+  };
+
+  struct Worker {
+    std::vector<Block> blocks;  // The first serves for all that is not stored.
     Expansion::Gradients gradients;
     Convolution::Scratch scratch;
     // Each thread adds to its own, for the even and for the odd layers, so that none waits.
@@ -89,14 +102,14 @@ class Network : public Term {
     clear(by_sent[0], rows * size);
   }
 
-  void forward(const Pass& pass, Worker& worker, int first, int atoms) {
+  void forward(const Pass& pass, Worker& worker, Block& block, int first, int atoms) {
     const Layer& layer = layers_[pass.layer];
-    Activations& own = worker.activations;
+    Activations& own = block.activations;
     layer.update.start(own, atoms);
     for (int atom = 0; atom < atoms; ++atom) {
-      Expansion& expansion = worker.expansions[atom];
+      Expansion& expansion = block.expansions[atom];
       expansion.start(pass.domain, first + atom, layer.sphere, radial_.functions, radial_.cutoff);
-      radial_.expand(expansion, worker.switches[atom]);
+      radial_.expand(expansion, block.switches[atom]);
       own.species[atom] = expansion.own;
       const Rows inputs = layer.update.inputs(own)[atom];
       if (pass.layer == 0)
@@ -108,12 +121,12 @@ class Network : public Term {
     layer.update.forward(own, kept_before(pass, first));
     if (!pass.goes_back) layer.update.send(own, layer.kept.from(first), layer.sent.from(first));
     for (int atom = 0; atom < atoms && pass.is_first; ++atom)
-      if (first + atom < pass.domain.rows_within(0)) read_out(pass, worker, first + atom, atom);
+      if (first + atom < pass.domain.rows_within(0)) read_out(pass, block, first + atom, atom);
   }
 
-  void read_out(const Pass& pass, const Worker& worker, int row, int atom) {
-    const Activations& own = worker.activations;
-    const Switch& switched = worker.switches[atom];
+  void read_out(const Pass& pass, const Block& block, int row, int atom) {
+    const Activations& own = block.activations;
+    const Switch& switched = block.switches[atom];
     learned_[row] += layers_[pass.layer].update.energy(own, atom);
     Real *features = pass.tally.features[row] + pass.layer * hidden_, *hidden = own.hidden[atom];
     for (int unit = 0; unit < hidden_; ++unit) features[unit] = Real(switched.share) * hidden[unit];
@@ -122,18 +135,18 @@ class Network : public Term {
     pass.tally.energies[row] += switched.share * learned_[row] + switched.rest;
   }
 
-  void backward(const Pass& pass, Worker& worker, int first) const {
+  void backward(const Pass& pass, Worker& worker, Block& block, int first) const {
     const Layer& layer = layers_[pass.layer];
-    Activations& own = worker.activations;
+    Activations& own = block.activations;
     const int counted = pass.domain.rows_within(0);
     Real by_energies[kBlock];
     for (int atom = 0; atom < own.atoms; ++atom)
-      by_energies[atom] = first + atom < counted ? Real(worker.switches[atom].share) : 0;
-    collect_gradients(pass, worker, first);
+      by_energies[atom] = first + atom < counted ? Real(block.switches[atom].share) : 0;
+    collect_gradients(pass, worker, first, own.atoms);
     layer.update.backward(own, by_energies, layer.kept.from(first), worker.block_by_sent,
                           kept_before(pass, first));
     for (int atom = 0; atom < own.atoms; ++atom) {
-      const Expansion& expansion = worker.expansions[atom];
+      const Expansion& expansion = block.expansions[atom];
       const Rows by_inputs = layer.update.by_inputs(own)[atom];
       if (pass.layer == 0)
         expansion.from_moments(worker.gradients, by_inputs, layer.sphere.size(), layer.filters,
@@ -143,16 +156,16 @@ class Network : public Term {
                                    expansion, pass.domain, layers_[pass.layer - 1].sent,
                                    layer.filters, radial_.elements(), worker.scratch);
       if (pass.is_first)
-        worker.switches[atom].backward(worker.gradients.by_lengths[0], expansion.width,
+        block.switches[atom].backward(worker.gradients.by_lengths[0], expansion.width,
                                        learned_[first + atom]);
       expansion.add_to(pass.tally, worker.gradients, layer.sphere);
     }
   }
 
   // By what a block sent, from all threads. The outermost atoms kept nothing that was used.
-  void collect_gradients(const Pass& pass, Worker& worker, int first) const {
+  void collect_gradients(const Pass& pass, Worker& worker, int first, int atoms) const {
     const Layer& layer = layers_[pass.layer];
-    const int size = layer.update.message_size(), atoms = worker.activations.atoms;
+    const int size = layer.update.message_size();
     worker.block_by_sent.reshape(kBlock, size);
     if (!size) return;
     clear(worker.block_by_sent[0], kBlock * size);
