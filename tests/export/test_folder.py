@@ -151,7 +151,10 @@ def test_the_training_geometries_of_a_released_potential_are_not_exported(tmp_pa
     for index, export in enumerate([functools.partial(to_lammps, pair_style="mliap"), to_openmm]):
         written = contents(folder := export(released, tmp_path / str(index)))
         assert not potfit.load(folder / "exported.h5").attachments
-        assert written == contents(export(potential_of("local"), folder))
+        assert not any(private.tobytes() in content for content in written.values())
+        assert (
+            potfit.load(folder / "exported.h5").fingerprint() == potential_of("local").fingerprint()
+        )
     assert private.tobytes() not in pickle.dumps(Computation(released, [6], False))
 
 

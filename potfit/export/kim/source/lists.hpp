@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <vector>
+
 
 #include "interface.h"
 #include "kim_api.hpp"
@@ -50,24 +50,36 @@ class ListCheck {
 
  private:
   static constexpr Index kAtomsPerCall = 4, kFirstPairs = 50'000'000;
+  static constexpr double kListed = 10;  // In angstrom. Only so near atoms are asked.
 
-  // An atom with an empty list was taken out on purpose, as `fix gcmc` does it.
-  void compare(const PotfitStructure& structure, int atom, double limit) {
-    const int32_t* others = nullptr;
-    const int count = structure.list(structure.context, atom, &others);
-    listed_.assign(others, others + count);
-    for (int other = 0; other < structure.atoms && count; ++other) {
-      if (!structure.counted[other] || !(squared_distance(structure, atom, other) < limit)) continue;
-      if (other == atom || std::count(listed_.begin(), listed_.end(), other)) continue;
-      if (structure.list(structure.context, other, &others))
+  void compare(const PotfitStructure& structure, int atom, double limit) const {
+    for (int other = 0; other < structure.atoms; ++other) {
+      if (other == atom || !(squared_distance(structure, atom, other) < limit)) continue;
+      if (lists(structure, atom, other)) continue;
+      if (is_present(structure, atom) && is_present(structure, other))
         throw std::runtime_error(
             "a close pair is missing from the neighbor list, but the potential must see bonded "
             "neighbors too. Keep the special_bonds of potential.in, and exclude no pairs.");
     }
   }
 
+  static bool lists(const PotfitStructure& structure, int atom, int other) {
+    const int32_t* others = nullptr;
+    const int count = structure.list(structure.context, atom, &others);
+    return std::count(others, others + count, other);
+  }
+
+  // An atom that is in no list was taken out on purpose, as `fix gcmc` does it.
+  static bool is_present(const PotfitStructure& structure, int atom) {
+    for (int other = 0; other < structure.atoms; ++other)
+      if (structure.counted[other] && squared_distance(structure, atom, other) < kListed * kListed &&
+          lists(structure, other, atom))
+        return true;
+    return false;
+  }
+
   Index next_ = 0;
-  std::vector<int> listed_;
+  
 };
 
 }  // namespace potfit
