@@ -66,7 +66,9 @@ def _for_element(cutoff: float, count: int, data: Dataset) -> Dataset | None:
     cold, rest = np.split(bulk, [-(-count // 2)])
     warm = rest[sizes[rest] >= _FEWEST_SITES] if (sizes[rest] >= _FEWEST_SITES).any() else rest
     chosen = [*cold, *warm[:: max(len(warm) // count, 1)]][:count]
-    crystals = join([_repeated(data[frame]) for frame in chosen])
+    # In one size of cell alone, the network could take the vacancy's images for a part of it.
+    sites = [_FEWEST_SITES * (3 if index < len(cold) // 2 else 1) for index in range(len(chosen))]
+    crystals = join([_repeated(data[frame], own) for frame, own in zip(chosen, sites, strict=True)])
     teacher = _teacher(data, cutoff)
     weight = _ENERGY_WEIGHT * ENERGY.weights(data).mean()
     crystals = dataclasses.replace(crystals, frame_weights=np.full(len(crystals), weight))
@@ -79,12 +81,12 @@ def _has_vacancies(sizes: np.ndarray) -> bool:
     return bool(((sizes >= 15) & (odd | np.isin(sizes + 1, sizes))).any())
 
 
-def _repeated(frame: Dataset) -> Dataset:
+def _repeated(frame: Dataset, sites: int) -> Dataset:
     atoms = Atoms(frame.numbers, frame.positions, cell=frame.cells[0], pbc=True)
     repeats, counts = np.ones(3, int), FORCES.weights(frame) > 0
-    while repeats.prod() * len(atoms) < _FEWEST_SITES or (
+    while repeats.prod() * len(atoms) < sites or (
         np.ptp(lengths := repeats * atoms.cell.lengths()) > 0.3 * lengths.max()
-        and repeats.prod() * len(atoms) < 2 * _FEWEST_SITES
+        and repeats.prod() * len(atoms) < 2 * sites
     ):
         repeats[np.argmin(repeats * atoms.cell.lengths())] += 1
     return dataclasses.replace(
