@@ -76,12 +76,14 @@ def draw(results: dict[str, dict[str, tuple[float | None, float]]], path: Path) 
             style = {"textcoords": "offset points", "color": color}
             if error is None:
                 ax.axvline(speed, color=color, linestyle=":")
-                top = {"xycoords": ax.get_xaxis_transform(), "ha": "right", "va": "top"}
-                ax.annotate(f"{model}\n(speed only)", (speed, 1), (-4, -4), **top, **style)
+                top = {"xycoords": ax.get_xaxis_transform(), "va": "top"}
+                ax.annotate(f"{model}\n(speed only)", (speed, 1), (4, -4), **top, **style)
             else:
                 ax.plot(speed, error, "o", color=color)
-                ax.annotate(model, (speed, error), (0, 6), ha="center", **style)
-        ax.margins(0.12, 0.15)
+                # The most accurate model has no other below it.
+                lift = -14 if model == "equivariant" else 6
+                ax.annotate(model, (speed, error), (0, lift), ha="center", **style)
+        ax.margins(0.12, 0.17)
         ax.set_yticks(
             [
                 own

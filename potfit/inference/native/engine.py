@@ -151,5 +151,5 @@ def _lists(edges: Edges) -> dict[str, np.ndarray]:
 
 
 def _readings(edges: Any, species: np.ndarray, found: dict[str, np.ndarray]) -> Readings:
-    further = [found.pop(name, None) for name in ("features", "distances", "loneliness")]
+    further: list[Any] = [found.pop(name, None) for name in ("features", "distances", "loneliness")]
     return Readings(edges, species, found, *further)

@@ -111,7 +111,8 @@ def can_run(model: Any) -> bool:
         few = len(term.elements) <= _MOST_TABULATED_ELEMENTS
         return own.form == "pairs" and few and not (own.features or own.labels)
 
-    return all(type(term) in _TERMS or is_table(term) for term, _ in plain_terms(model))
+    known = all(type(term) in _TERMS or is_table(term) for term, _ in plain_terms(model))
+    return known and not abilities_of(model).inputs
 
 
 def _uncertainty_arrays(estimator: Estimator | None, count: int) -> list[Any]:

@@ -52,7 +52,6 @@ class Domain {
       for (const Edge& edge : edges(row))
         if (waiting_[edge.other] && rows() < most) take(edge.other);
     }
-    for (int atom : atoms_) waiting_[atom] = 0;
     ends_[0] = rows();
     Index inner_edges = 0;
     for (std::size_t shell = 1; shell < ends_.size(); ++shell) {
