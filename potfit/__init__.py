@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from potfit.evaluation.results import evaluate
     from potfit.inference.calculator import Calculator, UncertaintyError, UncertaintyWarning
     from potfit.potential import Potential, load
+    from potfit.properties.vibrations import vibrations
     from potfit.stability import check
     from potfit.train import FitResult, fit, fit_stepwise
     from potfit.uncertainty.calibration import calibrate
@@ -45,6 +46,7 @@ __all__ = [
     "load",
     "read",
     "select",
+    "vibrations",
 ]
 
 
@@ -68,6 +70,7 @@ _HOMES = {
     "load": "potfit.potential",
     "read": "potfit.data",
     "select": "potfit.uncertainty.selection",
+    "vibrations": "potfit.properties.vibrations",
 }
 _SUBPACKAGES = (
     "data",

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +17,7 @@ import potfit
 from potfit.data import Dataset
 from potfit.data.elements import NAME_FIELD
 from potfit.data.labels import LABELS, Label
+from potfit.data.states import State, describe_states, settle_states, stated_states
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.graph.edges import species_of
@@ -25,6 +26,7 @@ from potfit.models.beads.model import require_bead_frames, require_beads
 from potfit.models.beads.topology import Topology, name_of
 from potfit.models.description import describe, model_title, rebuild, with_defaults
 from potfit.models.ensemble import Ensemble
+from potfit.models.long_range.dispersion import Dispersion
 from potfit.models.protocol import Abilities, abilities_of, check_model
 from potfit.runtime import precision
 from potfit.support.archive import DAMAGE, checksum, read_archive, write_archive
@@ -33,7 +35,8 @@ from potfit.support.tables import html_of
 from potfit.support.validation import validate
 from potfit.support.wording import counted, listed
 
-FORMAT_VERSION = 1
+# Version 2 has terms beside the model. A potential without any is still written as version 1.
+FORMAT_VERSION = 2
 _ATTACHED = "attachments/"
 
 
@@ -50,6 +53,9 @@ class Potential:
         metadata: JSON values that say how it was made.
         attachments: Numeric arrays that potfit's own tools keep with it, by a name such as
             "uncertainty/factors". They never change energies or forces.
+        states: Each `State` of charge and spin that it was fitted to -> eV, added once to a frame's
+            energy. If there is none, it takes a structure in any state.
+        dispersion: What is added to the model's energies and forces, if anything.
     """
 
     model: Model
@@ -58,6 +64,8 @@ class Potential:
     dtype: str = "float32"
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     attachments: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    states: Mapping[State, float] = dataclasses.field(default_factory=dict)
+    dispersion: Dispersion | None = None
 
     def __post_init__(self) -> None:
         check_model(self.model)
@@ -74,6 +82,9 @@ class Potential:
         object.__setattr__(self, "reference_energies", references)
         params = jax.tree.map(lambda leaf: np.array(leaf, self.dtype), self.params)
         object.__setattr__(self, "params", params)
+        if not self.states:
+            known = getattr(self.abilities.network, "states", ())
+            object.__setattr__(self, "states", dict.fromkeys(known, 0.0))
 
     @property
     def elements(self) -> tuple[int, ...]:
@@ -111,7 +122,8 @@ class Potential:
             own = jax.tree.map(itemgetter(index), self.params)
             pairs = zip(self.reference_energies.items(), own["shifts"].tolist(), strict=True)
             references = {number: energy + shift for (number, energy), shift in pairs}
-            members.append(Potential(model.member, own["model"], references, self.dtype))
+            beside: dict[str, Any] = {"states": self.states, "dispersion": self.dispersion}
+            members.append(Potential(model.member, own["model"], references, self.dtype, **beside))
         return members
 
     def astype(self, dtype: str) -> "Potential":
@@ -125,10 +137,13 @@ class Potential:
             "model": describe(self.model),
             "dtype": self.dtype,
             "metadata": dict(self.metadata),
+            "states": [[*state, energy] for state, energy in self.states.items()],
+            "dispersion": self.dispersion and dataclasses.asdict(self.dispersion),
         }
+        version = FORMAT_VERSION if self.dispersion or any(self.states.values()) else 1
         # An older file may have brought training geometries, which may be private.
         arrays = self.attach("frames", {})._arrays()
-        write_archive(path, "potential", FORMAT_VERSION, header, arrays)
+        write_archive(path, "potential", version, header, arrays)
 
     def fingerprint(self) -> str:
         """A hash of its model and all its arrays."""
@@ -143,7 +158,24 @@ class Potential:
         """The frames with their neighbor lists, ready to be cut into batches for this potential."""
         require_bead_frames(self.topology, data)
         references, inputs = list(self.reference_energies.values()), self.abilities.inputs
-        return Loader(data, self.elements, self.cutoff, references, self.dtype, labels, inputs)
+        offsets = self.state_energies(stated_states(data), data.place)
+        loader = Loader(data, self.elements, self.cutoff, references, self.dtype, labels, inputs)
+        loader.baselines += offsets
+        return loader
+
+    def state_energies(self, stated: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
+        """(frames,) eV for `stated_states`. One that it has not seen is an error."""
+        found = settle_states(stated, self.states, place)[:, None]
+        known = (found == np.reshape(list(self.states), (-1, 2))).all(axis=2)
+        return known @ np.array(list(self.states.values()), float)
+
+    def refuse_dispersion(self, what: str) -> None:
+        """Raise if it has dispersion, which `what` would leave out."""
+        if self.dispersion:
+            raise PotfitError(
+                f"The potential adds D3 dispersion, which {what} cannot compute. It runs in "
+                "LAMMPS, ASE, i-PI and OpenMM."
+            )
 
     def facts(self) -> dict[str, str]:
         """What a potential is, and what is known of its fit."""
@@ -162,6 +194,8 @@ class Potential:
                 f"{names[number]} {energy:.4f} eV"
                 for number, energy in self.reference_energies.items()
             ),
+            "States": describe_states(self.states) * (set(self.states) != {(0, 0)}),
+            "Dispersion": f"D3(BJ) for {self.dispersion.functional}" if self.dispersion else "",
             "Fit": ", ".join(origin),
         }
 
@@ -237,7 +271,18 @@ def load(path: PathLike, *, model: Model | None = None) -> Potential:
         names = [name for name in arrays if name.startswith(_ATTACHED)]
         attached = {name.removeprefix(_ATTACHED): arrays.pop(name) for name in names}
         params = _restore_params(model, arrays, header["dtype"])
-        return Potential(model, params, references, header["dtype"], header["metadata"], attached)
+        states = {(charge, spin): energy for charge, spin, energy in header.get("states", ())}
+        dispersion = header.get("dispersion") and Dispersion(**header["dispersion"])
+        return Potential(
+            model,
+            params,
+            references,
+            header["dtype"],
+            header["metadata"],
+            attached,
+            states,
+            dispersion,
+        )
     except PotfitError as error:
         raise PotfitError(f"{path}: {error}") from error
     except DAMAGE as error:

@@ -62,6 +62,14 @@ def test_a_notebook_fits_a_potential_that_relaxes_and_moves_molecules(tmp_path):
     assert (carbon, oxygen) == pytest.approx((1.52, 1.41), abs=0.03) and drift < 10
 
 
+def test_a_notebook_gives_the_infrared_spectrum_of_its_labels():
+    misses = re.search(
+        r"([\d.]+) cm⁻¹ off,\s+and the intensities ([\d.]+)", run_notebook("infrared.ipynb")
+    )
+    # The strongest band has about 500 km/mol.
+    assert float(misses[1]) < 15 and float(misses[2]) < 15
+
+
 def test_a_model_of_ones_own_learns_diamond():
     rows = re.findall(r"^forces +meV/Å +[\d.]+ +([\d.]+)", run("own_model.py"), re.MULTILINE)
     # The forces themselves are about 2,000 meV/Å.

@@ -55,6 +55,13 @@ def test_a_file_of_format_version_1_gives_the_results_that_it_gave_when_written(
         np.testing.assert_allclose(calculator.results[name], value, rtol=share, atol=1e-9)
 
 
+def test_a_file_of_format_version_2_keeps_its_states_its_charges_and_its_dispersion():
+    atoms, calculator = skewed_crystal(), potfit.Calculator(STORED / "potential_2.h5")
+    atoms.info["charge"] = 1
+    for name, value in json.loads((STORED / "potential_2.json").read_text()).items():
+        np.testing.assert_allclose(calculator.get_property(name, atoms), value, rtol=0, atol=1e-8)
+
+
 @pytest.mark.parametrize("model", ["equivariant", "local", "ace", "eam", "pair", "ensemble"])
 def test_a_calibrated_potential_of_version_1_keeps_its_results_and_its_uncertainty(model):
     calculator = potfit.Calculator(STORED / "calibrated_1" / f"{model}.h5")

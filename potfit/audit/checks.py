@@ -8,6 +8,7 @@ import numpy as np
 
 from potfit.audit import (
     consistency,
+    electric,
     false_labels,
     lengths,
     offsets,
@@ -22,6 +23,7 @@ from potfit.audit.linear_fit import ForceFit
 from potfit.audit.problem import Problem, for_its_files_alone
 from potfit.audit.sampling import parts_of
 from potfit.data.dataset import Dataset, join
+from potfit.data.states import states
 
 # Work is counted in pairs of atoms, so that the result does not depend on the machine.
 _PAIRS_PER_SECOND = 350_000
@@ -107,12 +109,16 @@ def _check_files(
     """Check a set and its held-out sets as one. Returns the problems and `Audit.tested`."""
     # Isolated atoms that disagree would stop the join, and only the training set's are used.
     both = join([dataset, *(dataclasses.replace(own, isolated_energies={}) for own in held_out)])
-    tested: dict[str, str] = {}
-    # Every other test would take another state for a wrong label, and advise on it wrongly.
     problems = electrons.check_states(both)
-    if not problems:
-        both = dataclasses.replace(both, frame_fields={}, atom_fields={})
-        problems, tested = _check_labels(both, len(dataset.sources), budget, references)
+    if problems:
+        # The energies of another state would be taken for wrong labels, and advised on wrongly.
+        _, kinds, counts = np.unique(states(both), axis=0, return_inverse=True, return_counts=True)
+        usual = kinds.ravel() == counts.argmax()
+        both = dataclasses.replace(both, energies=np.where(usual, both.energies, np.nan))
+    problems += electric.check_electric(both)
+    both = dataclasses.replace(both, frame_fields={}, atom_fields={})
+    found, tested = _check_labels(both, len(dataset.sources), budget, references)
+    problems += found
     return [
         dataclasses.replace(problem, frames=tuple(f for f in problem.frames if f < len(dataset)))
         for problem in _worded(problems, both, False)

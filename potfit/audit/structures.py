@@ -10,7 +10,7 @@ from potfit.audit import structures as electrons
 from potfit.audit.problem import Problem, frames_to_skip
 from potfit.data import elements as bonds
 from potfit.data.dataset import Dataset
-from potfit.data.states import states
+from potfit.data.states import ambiguous_spins, states
 from potfit.exceptions import PotfitError
 
 _SAME_POSITION = 1e-4  # Å
@@ -77,7 +77,7 @@ def first_occurrences(datasets: list[Dataset]) -> np.ndarray:
     """
     keys = np.concatenate([_keys(dataset) for dataset in datasets])
     states = np.concatenate([electrons.states(dataset) for dataset in datasets])
-    keys = np.hstack([np.nan_to_num(states, nan=-1), keys])
+    keys = np.hstack([states, keys])
     owners = [(dataset, frame) for dataset in datasets for frame in range(len(dataset))]
     originals = np.arange(len(keys))
     for run in _runs(keys):
@@ -128,36 +128,32 @@ def _same(first: bonds.Geometry, second: bonds.Geometry) -> bool:
 
 def check_states(dataset: Dataset) -> list[Problem]:
     """The frames whose charge, or else whose spin, is not the commonest."""
+    if len(frames := ambiguous_spins(dataset)):
+        finding = "a spin of 1 where others have 0, which may mean a singlet or a triplet"
+        advice = "Give every frame its 2S + 1 in a field named multiplicity, and remove spin. "
+        (problem,) = frames_to_skip(dataset, frames, "energy", "spin", finding, advice)
+        return [dataclasses.replace(problem, certain=True)]
     charges, spins = states(dataset).T
     # A lone atom has the spin of its ground state, whatever that of the other frames.
-    several = dataset.atom_counts > 1
-    stated = several & np.isfinite(spins)
-    # Files count spin as 2S or as 2S + 1. Above this it is not the lowest in either count.
-    lowest = 1 + (np.add.reduceat(dataset.numbers, dataset.offsets[:-1]) - charges.round()) % 2
-    everywhere = np.ones(len(dataset), dtype=bool)
     for name, values, among in (
-        ("charge", charges, everywhere),
-        # An odd number of electrons has another lowest spin than an even one.
-        ("spin", spins, stated & (lowest == 1)),
-        ("spin", spins, stated & (lowest == 2)),
-        ("spin", np.where(spins > lowest, spins, -np.inf), several),
+        ("charge", charges, np.ones(len(dataset), dtype=bool)),
+        ("spin", spins, dataset.atom_counts > 1),
     ):
         counts = collections.Counter(values[among].tolist())
         if len(counts) > 1:
             usual = counts.most_common(1)[0][0]
             frames = np.flatnonzero(among & (values != usual))
-            finding = (
-                f"another total {name} ({_spell(values[frames[0]])} in the first) than the others "
-                f"({_spell(usual)})"
-            )
+            first, others = (_spell(name, value) for value in (values[frames[0]], usual))
+            finding = f"another total {name} ({first} in the first) than the others ({others})"
             advice = (
-                "A potential sees only elements and positions, so it cannot tell these states "
-                "apart. Fit one potential to each state. "
+                "A network takes the charge and the spin as inputs, but no other model can tell "
+                "these states apart. For those, fit one potential to each state. "
             )
-            (problem,) = frames_to_skip(dataset, frames, "energy", name, finding, advice)
-            return [dataclasses.replace(problem, certain=True)]
+            return frames_to_skip(dataset, frames, "energy", name, finding, advice)
     return []
 
 
-def _spell(value: float) -> str:
-    return f"{value:g}" if np.isfinite(value) else "the lowest, or none stated"
+def _spell(name: str, value: float) -> str:
+    if name == "charge":
+        return f"{value:g}"
+    return f"a multiplicity {value:g} above the lowest" if value else "the lowest, or none stated"

@@ -41,6 +41,12 @@ def export(
         str | None,
         Option(metavar="STYLE", help="kim or mliap. By default, a network takes kim if it can."),
     ] = None,
+    charge: Annotated[
+        float | None, Option(metavar="Q", help="The total charge, if the potential knows several.")
+    ] = None,
+    spin: Annotated[
+        int | None, Option(metavar="M", help="Likewise the multiplicity, 2S + 1.")
+    ] = None,
     verify: Annotated[
         bool, Option("--verify", help="Run the export in the code, and compare it with ASE.")
     ] = False,
@@ -69,21 +75,24 @@ def export(
 
     from potfit.export.folder import read_record
 
+    state: dict[str, Any] = {"charge": charge, "spin": spin}
     if code == "lammps":
         words = [*(elements or ()), *(further or ())]
         symbols = " ".join(words).replace(",", " ").split() if words else None
         options: dict[str, Any] = {"max_uncertainty": max_uncertainty, "pair_style": pair_style}
         record = read_record(
-            potfit.export.to_lammps(potential, out, elements=symbols, lmp=lmp, **options)
+            potfit.export.to_lammps(potential, out, elements=symbols, lmp=lmp, **options, **state)
         )
         types = ", ".join(f"{index} {name}" for index, name in enumerate(record["names"], 1))
         print(f"Wrote {out}, for the atom types {types}.")
     elif code == "kim":
-        record = read_record(potfit.export.to_kim(potential, out, max_uncertainty=max_uncertainty))
+        record = read_record(
+            potfit.export.to_kim(potential, out, max_uncertainty=max_uncertainty, **state)
+        )
         print(f"Wrote {out}, with the KIM model {record['model']}.")
     else:
         write = potfit.export.to_openmm if code == "openmm" else potfit.export.to_stablehlo
-        record = read_record(write(potential, out))
+        record = read_record(write(potential, out, **state))
         print(f"Wrote {out}.")
     for line in filter(None, [record.get("choice"), record.get("guard"), *record["caveats"]]):
         print(line)

@@ -40,6 +40,16 @@ def fit(
     dtype: Annotated[
         str | None, Option(metavar="TYPE", help="float32, or float64 as for linear models.")
     ] = None,
+    long_range: Annotated[
+        bool, Option("--long-range", help="Add the Coulomb energy of learned charges.")
+    ] = False,
+    also_fit: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="dipole, charges, polarization or born_effective_charges."),
+    ] = None,
+    dispersion: Annotated[
+        str | None, Option(metavar="FUNCTIONAL", help="Add D3(BJ), which the labels lack.")
+    ] = None,
     ensemble: Annotated[int | None, Option(metavar="N", help="Train N members together.")] = None,
     start_from: Annotated[
         Path | None, Option(metavar="POTENTIAL", help="Fine-tune this potential.")
@@ -83,6 +93,11 @@ def fit(
     flags |= {"cutoff": cutoff, "dtype": dtype, "ensemble": ensemble, "preset": preset}
     flags |= {"start_from": start_from, "devices": devices, "memory_limit": memory_limit}
     flags |= {"ignore_faults": ignore_faults or None, "read": read_options or None}
+    flags |= {
+        "long_range": long_range or None,
+        "also_fit": also_fit or None,
+        "dispersion": dispersion,
+    }
     settings: dict[str, Any] = {}
     for change in changes or []:
         settings = merged(settings, present(_parse_change(change)))

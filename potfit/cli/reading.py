@@ -21,6 +21,8 @@ _FLAGS: dict[str, tuple[type, str | None, str]] = {
     "length_unit": (str, "UNIT", "Ang, Bohr, nm or pm."),
     "force_unit": (str, "UNIT", "Such as Hartree/Bohr. Default: energy unit over length unit."),
     "stress_unit": (str, "UNIT", "Such as GPa, kbar, bar or eV/Ang^3."),
+    "dipole_unit": (str, "UNIT", "e*Ang, Debye or e*Bohr. Default: e times the length unit."),
+    "polarization_unit": (str, "UNIT", "One of those for the whole cell, or C/m^2 or uC/cm^2."),
     "force_sign": (str, "WHAT", "What the file holds: force or gradient."),
     "stress_sign": (str, "WHAT", "What is positive in the file: tension or compression."),
     "stress_order": (str, "LIST", "The file's order, such as xx,yy,zz,xy,yz,zx."),

@@ -67,6 +67,9 @@ class Label:
                 if value is None:
                     continue
                 array, own = np.asarray(value), values[bounds[frame] : bounds[frame + 1]]
+                # Files write a matrix as one row.
+                if array.shape[self.per_atom :] == (np.prod(self.shape),):
+                    array = array.reshape(array.shape[: self.per_atom] + self.shape)
                 fits = array.dtype.kind in "biuf" and array.shape[self.per_atom :] == self.shape
                 if not fits or (np.abs(array * 1.0) > LARGEST_LABEL).any():
                     raise PotfitError(
@@ -92,6 +95,10 @@ class Label:
         """(frames,) whether each has a value with a weight."""
         known = np.isfinite(as_rows(self.values(data))).any(axis=1) & (self.weights(data) > 0)
         return np.bincount(data.frame_of_atom, known, len(data)) > 0 if self.per_atom else known
+
+    def nearest_to(self, predicted: Any, values: Any, cells: Any, periodic: Any) -> Any:
+        """The values, each as the one of its equivalents that is closest to the prediction."""
+        return values
 
     def of_frames(self, sums: Any, atom_counts: Any, volumes: Any) -> Any:
         """The values (frames, *shape) of frames, from the sums of their atoms' shares."""

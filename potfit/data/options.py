@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 
 from potfit.data import units
+from potfit.data.electric import moment_unit
 from potfit.data.elements import atomic_number, chemical_symbols
 from potfit.support.validation import Count, Weight, parsed_by, require_known, validate_fields
 
@@ -118,6 +119,8 @@ class ReadOptions:
     length_unit: Annotated[str, parsed_by(units.length_factor)] | None = None
     force_unit: Annotated[str, parsed_by(units.force_factor)] | None = None
     stress_unit: Annotated[str, parsed_by(units.stress_factor)] | None = None
+    dipole_unit: Annotated[str, parsed_by(moment_unit)] | None = None
+    polarization_unit: Annotated[str, parsed_by(moment_unit)] | None = None
     force_sign: Literal["force", "gradient"] | None = None
     stress_sign: Literal["tension", "compression"] | None = None
     stress_order: Annotated[str, parsed_by(parse_stress_order)] | None = None

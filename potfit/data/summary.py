@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from potfit.data.dataset import Dataset, Source
+from potfit.data.electric import found_labels
 from potfit.data.elements import chemical_symbols, type_names
 from potfit.data.labels import LABELS
 from potfit.data.options import ReadOptions
@@ -16,6 +17,8 @@ def summarize(dataset: Dataset, most_notes: int | None = 8) -> str:
     """Frames, elements, labels, and the keys and units of each kind of file."""
     lines = [_describe_frames(dataset)]
     lines.append(f"Labels: {describe_labels(dataset.label_counts())}")
+    if further := [label.name for label in found_labels(dataset)]:
+        lines.append(f"Further labels, fitted only if also_fit names them: {', '.join(further)}")
     if dataset.isolated_energies:
         energies = sorted(dataset.isolated_energies.items())
         named = ", ".join(f"{chemical_symbols[number]} {value:.6f}" for number, value in energies)

@@ -8,6 +8,7 @@ from time import monotonic
 import numpy as np
 from ase import Atoms
 
+from potfit.data.states import State
 from potfit.graph.edges import structure_edges
 from potfit.graph.shapes import roomy_shape, shape_work
 from potfit.graph.table import Shape, extra_rows
@@ -18,6 +19,8 @@ from potfit.inference.predictions import Readings
 from potfit.potential import Potential
 
 _SPARE_ROWS = 16
+# Where a structure from a data set has its `State`, in its `info`.
+STATE = "potfit_state"
 
 
 class OutOfTime(Exception):
@@ -32,11 +35,11 @@ class _Hurried(Evaluator):
         self.deadline, self._compile_seconds = deadline, compile_seconds(potential)
         self._compiled: set[Shape] = set()
 
-    def structure(self, atoms: Atoms) -> Readings:
+    def structure(self, atoms: Atoms, state: State | None = None) -> Readings:
         started, compiled = monotonic(), len(self._compiled)
         if started >= self.deadline:
             raise OutOfTime
-        readings = super().structure(atoms)
+        readings = super().structure(atoms, state)
         if len(self._compiled) > compiled:
             self._compile_seconds = max(self._compile_seconds, monotonic() - started)
         return readings
@@ -58,7 +61,12 @@ class Probe(Calculator):
 
     def __init__(self, potential: Potential, seconds: float = math.inf) -> None:
         super().__init__(potential.attach(GROUP, {}))
-        self._evaluator = _Hurried(self.potential, monotonic() + seconds)
+        self._evaluator = _Hurried(self._evaluator.potential, monotonic() + seconds)
+
+    def _state_of(self, atoms: Atoms) -> State | None:
+        """Made-up structures state none, and are taken in the one that is closest to neutral."""
+        plainest = min(self.potential.states, key=lambda own: (abs(own[0]), own[1]), default=None)
+        return atoms.info.get(STATE, plainest) if len(self.potential.states) > 1 else plainest
 
     def _heed_formula(self, atoms: Atoms, species: np.ndarray) -> None:
         """A probe compares only the energies of frames with one formula."""
@@ -97,4 +105,4 @@ class Probe(Calculator):
 
     def per_atom(self, atoms: Atoms) -> dict[str, np.ndarray]:
         """The results of `predict_atoms`: without reference energies, and perhaps not finite."""
-        return self._evaluator.structure(atoms).by_atom
+        return self._evaluator.structure(atoms, self._state_of(atoms)).by_atom

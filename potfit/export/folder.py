@@ -48,7 +48,7 @@ def write_folder(
     }
     digests = {name: _digest(content) for name, content in contents.items()}
     earlier = _replaceable_files(folder, code, digests, source)
-    facts["caveats"] = list(potential.metadata.get("caveats", ()))
+    facts["caveats"] = [*facts.get("caveats", ()), *potential.metadata.get("caveats", ())]
     record = {"written_by": f"potfit {potfit.__version__}", "code": code, **facts, "files": digests}
     remove_leftovers(folder, [RECORD, *contents])
     # All is on disk before anything goes. The stack puts the record in place first, so that each

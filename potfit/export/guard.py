@@ -8,14 +8,15 @@ import math
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
 from ase.data import chemical_symbols
 
 from potfit.exceptions import PotfitError
-from potfit.inference.estimator import domain_estimator, has_uncertainty
+from potfit.graph.edges import structure_edges
+from potfit.inference.estimator import Estimator, has_uncertainty
 from potfit.inference.predictions import Readings
 from potfit.potential import Potential
 from potfit.support.validation import validate
@@ -24,9 +25,11 @@ MaxUncertainty = Annotated[float, pydantic.Field(gt=0), "give a positive force i
 VARIABLE = "POTFIT_MAX_UNCERTAINTY"
 
 
-def describe_guard(potential: Potential, max_uncertainty: float | None) -> str:
+def describe_guard(
+    estimator: Estimator | None, potential: Potential, max_uncertainty: float | None
+) -> str:
     """A sentence on what a run does when it leaves the training data."""
-    if (estimator := domain_estimator(potential)) is None:
+    if estimator is None:
         cause = "this ensemble's uncertainty needs whole forces, which a domain lacks"
         cause = cause if has_uncertainty(potential) else "the potential has no uncertainty"
         text = f"since {cause}. Run potfit calibrate on it, and export it again."
@@ -41,22 +44,27 @@ def describe_guard(potential: Potential, max_uncertainty: float | None) -> str:
 class Guard:
     """Reports the first atom whose force is too uncertain, or raises there if a limit is set."""
 
-    def __init__(self, potential: Potential, max_uncertainty: float | None) -> None:
-        self._potential, self._estimator = potential, domain_estimator(potential)
+    def __init__(
+        self, estimator: Estimator | None, potential: Potential, max_uncertainty: float | None
+    ) -> None:
+        self._potential, self._estimator = potential, estimator
         if text := os.environ.get(VARIABLE):
             max_uncertainty = validate(MaxUncertainty, text, VARIABLE)
         self._stops = max_uncertainty is not None
         self._limit = max_uncertainty or (self._estimator.limit if self._estimator else math.inf)
         if self._limit < math.inf:
-            describe_guard(potential, self._limit)
+            describe_guard(estimator, potential, self._limit)
 
-    def inspect(self, readings: Readings, owned: int) -> None:
+    def inspect(self, readings: Readings, owned: int, atoms: Any = None) -> None:
+        """Readings without edges need their `atoms`."""
         if self._estimator is None or self._limit == math.inf:
             return
         uncertainty = self._estimator(readings)[:owned]
         if uncertainty[worst := int(uncertainty.argmax())] <= self._limit:
             return
         symbol = chemical_symbols[self._potential.elements[readings.species[worst]]]
+        if readings.edges is None:
+            readings = readings._replace(edges=structure_edges(atoms, self._potential.cutoff))
         message = (
             f"the force on one {symbol} atom is uncertain by {uncertainty[worst]:.3g} eV/A, above "
             f"the limit of {self._limit:.3g}. Do not trust the run from here on. "

@@ -11,9 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from ase import Atoms
 
+from potfit.data.states import stated_state
 from potfit.exceptions import PotfitError
 from potfit.graph.edges import frame_edges
-from potfit.graph.graph import table_graph
+from potfit.graph.graph import Graph, table_graph
+from potfit.graph.mesh import mesh_for
+from potfit.inference.variants import for_dynamics, in_state, state_of
 from potfit.models.protocol import require_edges_alone
 from potfit.neighbors.skin import Neighbors, edge_vectors, find_neighbors, still_holds, times
 from potfit.potential import Potential, PotentialLike, as_potential
@@ -21,6 +24,8 @@ from potfit.potential import Potential, PotentialLike, as_potential
 # `needed` after a search that failed, as it does for a structure that has blown up.
 FAILED = np.iinfo(np.int32).max
 _HEADROOM = 1.15
+# The mesh of a long-ranged sum is laid for the first box, and serves up to this many times that.
+_MOST_GROWTH = 1.25
 
 
 @jax.tree_util.register_dataclass
@@ -109,7 +114,16 @@ class JaxMD:
             )
         if not len(atoms) or not 0 <= skin < np.inf:
             raise PotfitError("jax-md needs at least one atom, and a skin of 0 Å or more.")
-        require_edges_alone(potential.model, "the route to jax-md")
+        potential.refuse_dispersion("jax-md")
+        stated, constant = stated_state(atoms.info, atoms.numbers), 0.0
+        if potential.states:
+            state = state_of(potential, stated, "The structure", "Set atoms.info[{!r}].")
+            potential, constant = in_state(potential, state), potential.states[state]
+        potential, self._mesh = for_dynamics(potential), None
+        if "mesh" in potential.abilities.inputs:
+            self._mesh = mesh_for(atoms.cell.array[None], atoms.pbc[None], potential.cutoff)
+        else:
+            require_edges_alone(potential.model, "the route to jax-md")
         species = potential.species_of(atoms)
         # This refuses a cell that cannot be periodic, before `complete` would make one up.
         frame_edges(atoms.positions[:1], atoms.cell.array, atoms.pbc, potential.cutoff, float)
@@ -121,7 +135,8 @@ class JaxMD:
         self.positions = self._array(positions - atoms.pbc * np.floor(positions))
         self.box, self.masses = self._array(cell.array.T), self._array(atoms.get_masses())
         self.params = jax.tree.map(self._array, potential.params)
-        self.reference_energy = sum(map(potential.reference_energies.__getitem__, atoms.numbers))
+        references = potential.reference_energies
+        self.reference_energy = constant + sum(references[number] for number in atoms.numbers)
         functions = space.periodic_general(self.box, wrapped=all(self._pbc))
         self.displacement, self.shift = map(_at_full_precision, functions)
 
@@ -170,6 +185,8 @@ class JaxMD:
             graph = table_graph(
                 jnp.asarray(self._species), indices, vectors, self._potential.cutoff
             )
+            if self._mesh:
+                graph = self._with_geometry(graph, positions, box)
             energy = self._potential.model(self.params if params is None else params, graph).sum()
         # A product, so that the forces are NaN as well.
         poison = jnp.where(neighbor.did_buffer_overflow, jnp.nan, 0).astype(energy.dtype)
@@ -200,6 +217,20 @@ class JaxMD:
                 break
         raise PotfitError(
             "The simulation has blown up. Check the time step: jax-md's unit of time is 10.18 fs."
+        )
+
+    def _with_geometry(self, graph: Graph, positions: jax.Array, box: jax.Array) -> Graph:
+        """For a long-ranged sum. A box that has outgrown the mesh gives NaN."""
+        fixed, periodic = jax.lax.stop_gradient(positions), all(self._pbc)
+        growth = jnp.linalg.norm(box, axis=0) / jnp.linalg.norm(self.box, axis=0)
+        sound = jnp.where(periodic & (growth.max() > _MOST_GROWTH), jnp.nan, 1)
+        return dataclasses.replace(
+            graph,
+            positions=sound * times(fixed, box.T) + (positions - fixed),
+            cells=box.T[None],
+            frame_of_atom=jnp.zeros(len(positions), jnp.int32),
+            periodic=jnp.array([periodic]),
+            mesh=self._mesh,
         )
 
     def _allocate(self, positions: Any, box: Any, at_least: int) -> NeighborList:

@@ -14,6 +14,7 @@ from ase.data import atomic_masses, chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.export.folder import POTENTIAL, Results, potential_bytes, read_record, write_folder
 from potfit.export.frames import in_standard_cell, trial_frames
+from potfit.export.state import Spin, for_export, state_facts
 from potfit.graph.edges import species_of
 from potfit.inference.calculator import Calculator
 from potfit.inference.pairs import CLOSEST, pair_function
@@ -22,6 +23,7 @@ from potfit.models.description import describe, has_custom_part
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential, PotentialLike, as_potential, load
 from potfit.support.destinations import PathLike
+from potfit.support.validation import Finite, validated
 
 _FORCE_FIELD = "forcefield.xml"
 _EXAMPLE = '''\
@@ -66,16 +68,25 @@ sys.addForce(references)
 """
 
 
-def add_to_openmm(potential: PotentialLike, system: Any, topology: Any) -> Any:
+@validated
+def add_to_openmm(
+    potential: PotentialLike,
+    system: Any,
+    topology: Any,
+    *,
+    charge: Finite | None = None,
+    spin: Spin | None = None,
+) -> Any:
     """Add the potential to an OpenMM system, as a `PythonForce` that is returned.
 
     Args:
         potential: A potential, or the path of its file.
         system: An `openmm.System`. An empty one gets the topology's atoms and box.
         topology: An `openmm.app.Topology`, for the elements. With a box, the force is periodic.
+        charge, spin: The total charge and the multiplicity, if the potential knows several.
     """
     openmm = _import_openmm()
-    potential, atoms = as_potential(potential), list(topology.atoms())
+    potential, atoms = for_export(potential, charge, spin), list(topology.atoms())
     refuse_beads(potential.model, "The route to OpenMM", "It runs in LAMMPS, ASE and jax-md.")
     for atom in atoms:
         if atom.element is None:
@@ -133,16 +144,23 @@ class Computation:
         return Computation, (saved, self._atoms.numbers, bool(self._atoms.pbc.any()))
 
 
-def to_openmm(potential: PotentialLike, out: PathLike) -> Path:
+@validated
+def to_openmm(
+    potential: PotentialLike,
+    out: PathLike,
+    *,
+    charge: Finite | None = None,
+    spin: Spin | None = None,
+) -> Path:
     """Write a folder for OpenMM with an example run, and return it.
 
     A pair model becomes `forcefield.xml`, which needs no potfit. Any other is copied, for
     `add_to_openmm`.
     """
-    source, potential = potential, as_potential(potential)
+    source, potential = potential, for_export(potential, charge, spin)
     refuse_beads(potential.model, "The route to OpenMM", "It runs in LAMMPS, ASE and jax-md.")
     terms = plain_terms(potential.model, potential.params)
-    tabulated = potential.abilities.only_pairs
+    tabulated = potential.abilities.only_pairs and not potential.dispersion
     frame = trial_frames(potential)[0]
     files: dict[str, str | bytes] = {}
     if tabulated:
@@ -164,7 +182,14 @@ def to_openmm(potential: PotentialLike, out: PathLike) -> Path:
     files["example.pdb"] = _pdb_text(frame)
     symbols = [chemical_symbols[number] for number in potential.elements]
     return write_folder(
-        out, "openmm", files, potential, source, elements=symbols, tabulated=tabulated
+        out,
+        "openmm",
+        files,
+        potential,
+        source,
+        elements=symbols,
+        tabulated=tabulated,
+        **state_facts(potential, True),
     )
 
 

@@ -11,15 +11,17 @@ from ase.data import chemical_symbols
 
 from potfit.exceptions import PotfitError
 from potfit.export.folder import Results, read_record, write_folder
+from potfit.export.state import Spin, for_export, state_facts
 from potfit.graph.edges import structure_edges
 from potfit.graph.graph import table_graph
 from potfit.inference.derivatives import predict_atoms
 from potfit.models.beads.model import refuse_beads
 from potfit.models.protocol import require_edges_alone
 from potfit.neighbors.skin import in_rows
-from potfit.potential import PotentialLike, as_potential
+from potfit.potential import PotentialLike
 from potfit.runtime import precision, prepare_runtime
 from potfit.support.destinations import PathLike
+from potfit.support.validation import Finite, validated
 
 _PROGRAM = "potential.jax"
 _ARGUMENTS = {
@@ -34,12 +36,20 @@ _RESULTS = {
 }
 
 
-def to_stablehlo(potential: PotentialLike, out: PathLike) -> Path:
+@validated
+def to_stablehlo(
+    potential: PotentialLike,
+    out: PathLike,
+    *,
+    charge: Finite | None = None,
+    spin: Spin | None = None,
+) -> Path:
     """Write a folder with the program for `jax.export.deserialize` and as text, and return it.
 
     Its `export.json` describes the arguments and results.
     """
-    source, potential = potential, as_potential(potential)
+    source, potential = potential, for_export(potential, charge, spin)
+    potential.refuse_dispersion("a StableHLO program")
     refuse_beads(potential.model, "The route to StableHLO", "It runs in LAMMPS, ASE and jax-md.")
     require_edges_alone(potential.model, "a StableHLO program")
     lookup = np.full(len(chemical_symbols), -1, np.int32)
@@ -91,6 +101,7 @@ def to_stablehlo(potential: PotentialLike, out: PathLike) -> Path:
         jax=jax.__version__,
         arguments=_ARGUMENTS,
         results=_RESULTS,
+        **state_facts(potential, False),
     )
 
 

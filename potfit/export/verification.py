@@ -16,6 +16,7 @@ from potfit.export.lammps.running import lammps_results
 from potfit.export.openmm import openmm_frame, openmm_results
 from potfit.export.stablehlo import stablehlo_results
 from potfit.inference.calculator import Calculator, UncertaintyWarning
+from potfit.inference.variants import in_state, state_of
 from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.support.destinations import PathLike
 from potfit.support.validation import Count, validated
@@ -75,6 +76,9 @@ def verify(
     elements = [atomic_number(symbol) for symbol in record["elements"]]
     if not set(elements) <= set(potential.elements):
         raise PotfitError(f"{folder} has other elements. Give the potential that was exported.")
+    if "state" in record:
+        state = state_of(potential, np.array(record["state"], float), str(folder), "")
+        potential = in_state(potential, state)
     frames = trial_frames(potential, elements)
     if in_lammps:
         name = f"LAMMPS on {counted(ranks, 'rank')}"
@@ -88,6 +92,7 @@ def verify(
     else:
         name, results = "StableHLO", stablehlo_results(folder, frames)
 
+    results = [own._replace(energy=own.energy + record.get("missing_energy", 0)) for own in results]
     subject = f"{name} against the ASE calculator, on {counted(len(frames), 'frame')}"
     verification = Verification(subject, *_compare(potential, frames, results))
     limits = verification.limits

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from potfit.data import Dataset
 from potfit.data.labels import ENERGY, FORCES, LABELS, STRESS, ByLabel, Label
+from potfit.data.states import states
 from potfit.graph.edges import dataset_edges, dataset_species
 from potfit.graph.graph import Graph
 from potfit.graph.packing import Pack
@@ -78,7 +79,7 @@ class Loader:
         self.by_label = {label.name: label.values(data) for label in labels}
         self.weights = {label.name: label.weights(data) for label in labels}
         self.species = dataset_species(data, elements)
-        self.edges = dataset_edges(data, cutoff, dtype)
+        self.edges = dataset_edges(data, cutoff, dtype).for_inputs(inputs, lambda: states(data))
         self.count_from([0] * len(elements) if reference_energies is None else reference_energies)
         volumes = lattice.volumes(data.cells)
         self.volumes = np.where(volumes > 0, volumes, 1.0)

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from potfit.data import Dataset
 from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
+from potfit.graph.mesh import mesh_for
 from potfit.neighbors.search import neighbor_pairs
 
 # The length is in Å.
@@ -30,6 +31,7 @@ class Edges:
         neighbors: (pairs,) index of the far atom within its frame.
         vectors: (pairs, 3) Å.
         positions, cells: (atoms, 3) and (frames, 3, 3) Å, where they are known.
+        pbc, states, mesh: (frames, 3), (frames, 2) and a `Mesh`, for the models that need them.
     """
 
     cutoff: float
@@ -39,6 +41,9 @@ class Edges:
     vectors: np.ndarray
     positions: Any = None
     cells: Any = None
+    pbc: Any = None
+    states: Any = None
+    mesh: Any = None
 
     @cached_property
     def first_atoms(self) -> np.ndarray:
@@ -65,6 +70,14 @@ class Edges:
     def lengths(self) -> np.ndarray:
         """(pairs,) Å."""
         return np.sqrt(np.einsum("ek,ek->e", self.vectors, self.vectors))
+
+    def for_inputs(self, inputs: Sequence[str], states: Callable[[], np.ndarray]) -> "Edges":
+        """With what these further inputs of a model need. `states()` gives those (frames, 2)."""
+        return dataclasses.replace(
+            self,
+            states=states() if "states" in inputs else None,
+            mesh=mesh_for(self.cells, self.pbc, self.cutoff) if "mesh" in inputs else None,
+        )
 
     def shortest(self, species: np.ndarray, count: int) -> np.ndarray:
         """(count, count) Å for each pair of species, or infinity for one without an edge."""
@@ -95,7 +108,16 @@ def frame_edges(
     if np.any(pbc):
         vectors += shifts.astype(np.float64) @ np.where(np.asarray(pbc)[:, None], cell, 0.0)
     sizes, others = np.array([len(positions)]), others.astype(np.int32)
-    return Edges(cutoff, sizes, counts, others, vectors.astype(dtype), positions, cell[None])
+    return Edges(
+        cutoff,
+        sizes,
+        counts,
+        others,
+        vectors.astype(dtype),
+        positions,
+        cell[None],
+        np.full((1, 3), pbc, bool),
+    )
 
 
 def structure_edges(atoms: Atoms, cutoff: float, dtype: DTypeLike = np.float64) -> Edges:
@@ -118,6 +140,7 @@ def dataset_edges(data: Dataset, cutoff: float, dtype: DTypeLike) -> Edges:
         np.concatenate([part.vectors for part in parts]),
         data.positions,
         data.cells,
+        data.pbc,
     )
 
 

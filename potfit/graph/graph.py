@@ -25,6 +25,9 @@ class Graph:
         extra_centers: (rows - atoms,) the atom that each extra row belongs to.
         positions, cells: (atoms, 3) and (frames, 3, 3) Å, if the model has them among its inputs.
         frame_of_atom: (atoms,) index into `cells`, if it has either. A graph may hold many frames.
+        periodic: (frames,) whether each is periodic along all three axes. It comes with `cells`.
+        states: (atoms, 2) the `State` of each atom's frame, if that is among the inputs.
+        mesh: The `Mesh` for long-ranged sums, if that is among the inputs.
     """
 
     species: jax.Array
@@ -36,6 +39,9 @@ class Graph:
     positions: Any = None
     cells: Any = None
     frame_of_atom: Any = None
+    periodic: Any = None
+    states: Any = None
+    mesh: Any = dataclasses.field(default=None, metadata={"static": True})
 
     @property
     def centers(self) -> jax.Array:

@@ -109,9 +109,13 @@ def tabulate(
     if "cells" in inputs:
         cells = edges.cells[placement.frames].astype(vectors.dtype)
         arrays["cells"] = placement.spread_frames(cells, np.eye(3))
+        arrays["periodic"] = placement.spread_frames(edges.pbc[placement.frames].all(axis=1), False)
+    if "states" in inputs:
+        own = edges.states[placement.frames].repeat(edges.atom_counts[placement.frames], axis=0)
+        arrays["states"] = placement.spread_atoms(own.astype(vectors.dtype), 0)
     if inputs:
         arrays["frame_of_atom"] = placement.spread_atoms(placement.frame_of_atom, 0)
-    return Graph(**arrays)  # type: ignore[arg-type]
+    return Graph(**arrays, mesh=edges.mesh)  # type: ignore[arg-type]
 
 
 def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

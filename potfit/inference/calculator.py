@@ -1,5 +1,6 @@
 """A potential as an ASE calculator."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -9,12 +10,15 @@ import numpy as np
 from ase import Atoms
 from ase.outputs import Properties, all_outputs
 
+from potfit.data.electric import BORN, CHARGES, DIPOLE, ELECTRIC, POLARIZATION
 from potfit.data.elements import NAME_FIELD
 from potfit.data.labels import ENERGY, FORCES, STRESS
 from potfit.data.references import doubt_about
+from potfit.data.states import State, stated_state
 from potfit.exceptions import PotfitError, PotfitWarning
-from potfit.inference.estimator import Estimator, describe_uncertainty
+from potfit.inference.estimator import GROUP, Estimator, describe_uncertainty
 from potfit.inference.evaluator import Evaluator
+from potfit.inference.variants import for_dynamics, has_charges, state_of, with_labels
 from potfit.potential import Potential, PotentialLike, as_potential
 from potfit.support.validation import require_known, validate
 from potfit.support.wording import as_listed
@@ -39,6 +43,9 @@ class UncertaintyWarning(PotfitWarning):
 
 class Calculator(ase_calculator.Calculator):
     """Energy, forces and stress for ASE, and each atom's energy and stress, in eV and Å.
+
+    The total charge and the multiplicity are `atoms.info["charge"]` and `atoms.info["spin"]`. A
+    network with charges gives "charges", "dipole" and "born_effective_charges" on request.
 
     A model's own labels are in `results` under their names. An ensemble gives the mean of its
     members, and their standard deviation as "energy_spread" and "forces_spread" (atoms, 3).
@@ -69,16 +76,23 @@ class Calculator(ase_calculator.Calculator):
         self._given = potential = as_potential(potential)
         self._references = np.array(list(potential.reference_energies.values()))
         self._warned_at, self._formulas = 0.0, set[bytes]()
+        self._state: State | None = None
         self._use(dtype, engine)
         self.max_uncertainty = max_uncertainty
-        names = ["free_energy", "energies", "stresses", *(own.name for own in potential.labels)]
+        names = [
+            "free_energy",
+            "energies",
+            "stresses",
+            *(own.name for own in self._evaluator.potential.labels),
+        ]
+        names += _electric_names(potential)
         names += ["energy_spread", "forces_spread"] * (potential.abilities.members > 1)
         self.implemented_properties = names + ["force_uncertainty"] * (self._estimator is not None)
 
     @property
     def potential(self) -> Potential:
         """The potential, in the precision that it runs in."""
-        return self._evaluator.potential
+        return self._potential
 
     @property
     def _estimator(self) -> Estimator | None:
@@ -105,7 +119,9 @@ class Calculator(ase_calculator.Calculator):
     def _use(self, dtype: str | None, engine: str) -> None:
         dtype = as_listed(dtype or self._given.dtype, ("float32", "float64"))
         self._engine: str = validate(Literal["auto", "native", "jax"], engine, "engine")
-        self._evaluator = Evaluator(self._given.astype(dtype), engine=self._engine)
+        self._potential = self._given.astype(dtype)
+        self._evaluator = Evaluator(for_dynamics(self._potential), engine=self._engine)
+        self._further: dict[Any, Evaluator] = {}
         self.reset()
 
     @property
@@ -147,7 +163,36 @@ class Calculator(ase_calculator.Calculator):
         same_size = known is not None and len(known) == len(atoms) > 0
         if same_size and np.abs(known.positions - atoms.positions).max() > tol:
             return list(ase_calculator.all_changes)
-        return super().check_state(atoms, tol)
+        changes = super().check_state(atoms, tol)
+        return changes or ["initial_charges"] * (self._state_of(atoms) != self._state)
+
+    def get_hessian(self, atoms: Atoms) -> np.ndarray:
+        """(3 atoms, 3 atoms) the second derivatives of the energy in eV/Å², taken in float64.
+
+        In a cell each atom moves together with its images, which gives the modes at Γ.
+        """
+        if not len(atoms):
+            raise PotfitError("The calculator was given no atoms.")
+        if "hessian" not in self._further:
+            self._further["hessian"] = Evaluator(for_dynamics(self._given.astype("float64")))
+        return self._further["hessian"].hessian(atoms, self._state_of(atoms))
+
+    def _state_of(self, atoms: Atoms) -> State | None:
+        if not self._given.states:
+            return None
+        stated = stated_state(atoms.info, atoms.numbers)
+        if len(self._given.states) == 1 and np.isnan(stated).all():
+            return next(iter(self._given.states))
+        return state_of(self._given, stated, "The structure", "Set atoms.info[{!r}].")
+
+    def _electric_results(self, atoms: Atoms, with_born: bool) -> dict[str, np.ndarray]:
+        """They take further passes through the network, so MD does without them."""
+        names = tuple(n for n in _electric_names(self._given) if with_born or n != BORN.name)
+        if names not in self._further:
+            own = dataclasses.replace(with_labels(self._potential, names), dispersion=None)
+            self._further[names] = Evaluator(own.attach(GROUP, {}))
+        found = self._further[names].structure(atoms, self._state).by_atom
+        return {n: found[n] if ELECTRIC[n].per_atom else found[n].sum(axis=0) for n in names}
 
     def _get_name(self) -> str:
         return "potfit"
@@ -163,7 +208,8 @@ class Calculator(ase_calculator.Calculator):
         atoms = self.atoms
         if atoms is None or not len(atoms):
             raise PotfitError("The calculator was given no atoms.")
-        readings = self._evaluator.structure(atoms)
+        self._state = self._state_of(atoms)
+        readings = self._evaluator.structure(atoms, self._state)
         species, by_atom, volume = readings.species, readings.by_atom, atoms.cell.volume
         energies, forces = by_atom[ENERGY.name], by_atom[FORCES.name]
         if not (np.isfinite(energies).all() and np.isfinite(forces).all()):
@@ -178,7 +224,11 @@ class Calculator(ase_calculator.Calculator):
             self._heed(atoms, results["force_uncertainty"])
         self._heed_formula(atoms, species)
         energies += self._references[species]
-        for label in self.potential.labels:
+        if self._state is not None:
+            energies += self._given.states[self._state] / len(atoms)
+        if not ELECTRIC.keys().isdisjoint(properties) and has_charges(self._given):
+            results |= self._electric_results(atoms, BORN.name in properties)
+        for label in self._evaluator.potential.labels:
             if label.per_atom:
                 results[label.name] = by_atom[label.name]
             elif volume > 0 or label != STRESS:
@@ -224,6 +274,18 @@ class Calculator(ase_calculator.Calculator):
             if doubt := doubt_about(*known, atoms.numbers, np.array([0, len(atoms)])):
                 warnings.warn(doubt, UncertaintyWarning, stacklevel=2)
             self._formulas.add(formula)
+
+
+def _electric_names(potential: Potential) -> list[str]:
+    """What a network with charges has learned enough of."""
+    if not has_charges(potential):
+        return []
+    fitted = set(potential.abilities.network.labels)
+    moments = {DIPOLE.name, POLARIZATION.name} & fitted
+    known = fitted | ({DIPOLE.name, BORN.name} if moments else set())
+    if potential.abilities.network.long_range or DIPOLE.name in fitted:
+        known.add(CHARGES.name)
+    return [name for name in ELECTRIC if name in known]
 
 
 def _worst_atom(atoms: Atoms, uncertainty: np.ndarray) -> str:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from potfit.data.electric import BORN, DIPOLE
 from potfit.data.labels import ENERGY, FORCES, LABELS, STRESS, ByLabel, Quantity, divided
 from potfit.exceptions import PotfitError
 from potfit.graph import Batch, Graph
@@ -41,9 +42,11 @@ class Prediction(ByLabel):
     def beside(self, batch: Batch, quantity: Quantity) -> tuple[Any, Any, Any]:
         """The predicted and the labelled values of a quantity, and the weights of their rows."""
         name = quantity.label.name
-        predicted, labels = (
-            quantity.of(own.by_label[name], batch.atom_counts) for own in (self, batch)
+        predicted, graph = self.by_label[name], batch.graph
+        labels = quantity.label.nearest_to(
+            predicted, batch.by_label[name], graph.cells, graph.periodic
         )
+        predicted, labels = (quantity.of(own, batch.atom_counts) for own in (predicted, labels))
         return predicted, labels, batch.weights[name]
 
 
@@ -93,8 +96,44 @@ def predict_atoms(
         by_frame = _voigt(_outer(graph.cells, gradients["cells"]).sum(axis=1))
         sizes = jnp.zeros(len(by_frame), forces.dtype).at[graph.frame_of_atom].add(graph.atom_mask)
         by_strain += _masked(graph.atom_mask, divided(by_frame, sizes.clip(1))[graph.frame_of_atom])
-    further = jax.tree.map(partial(_masked, graph.atom_mask), labels_of(model, params, graph))
+    further, labels = labels_of(model, params, graph), abilities_of(model).labels
+    if BORN in labels:
+        further[BORN.name] = _born_charges(model, params, graph)
+    further = {own.name: _masked(graph.atom_mask, further[own.name]) for own in labels}
     return outputs | {FORCES.name: forces, STRESS.name: by_strain} | further
+
+
+def hessian(model: Any, params: Any, graph: Graph) -> jax.Array:
+    """(3 atoms, 3 atoms) eV/Å². In a cell, each atom moves together with its images."""
+
+    def energy(steps: jax.Array) -> jax.Array:
+        return jnp.where(graph.atom_mask, model(params, _displaced(graph, steps)), 0).sum()
+
+    rest = jnp.zeros((len(graph.species), 3), graph.vectors.dtype)
+    _, response = jax.linearize(jax.grad(energy), rest)
+
+    def row(index: jax.Array) -> jax.Array:
+        return response(rest.at[index // 3, index % 3].set(1)).ravel()
+
+    return jax.lax.map(row, jnp.arange(rest.size))
+
+
+def _born_charges(model: Any, params: Any, graph: Graph) -> jax.Array:
+    """(atoms, 3, 3) e: the derivative of each component of the dipole by each coordinate."""
+
+    def dipole(steps: jax.Array) -> jax.Array:
+        shares = labels_of(model, params, _displaced(graph, steps))[DIPOLE.name]
+        return _masked(graph.atom_mask, shares).sum(axis=0)
+
+    rest = jnp.zeros((len(graph.species), 3), graph.vectors.dtype)
+    return jax.jacrev(dipole)(rest).swapaxes(0, 1)
+
+
+def _displaced(graph: Graph, steps: jax.Array) -> Graph:
+    """With the atoms moved by `steps` (atoms, 3) in Å."""
+    changes = _masked(graph.edge_mask, steps[graph.neighbors] - steps[graph.centers, None])
+    positions = None if graph.positions is None else graph.positions + steps
+    return dataclasses.replace(graph, vectors=graph.vectors + changes, positions=positions)
 
 
 def predict_members(model: Any, params: Any, graph: Graph, features: bool) -> dict[str, Any]:

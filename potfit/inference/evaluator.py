@@ -12,7 +12,8 @@ from ase import Atoms
 
 from potfit.data import Dataset
 from potfit.data.dataset import runs_of_frames
-from potfit.data.labels import ENERGY
+from potfit.data.labels import ENERGY, FORCES, STRESS
+from potfit.data.states import State
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
 from potfit.graph.batch import Loader
@@ -20,11 +21,12 @@ from potfit.graph.edges import Edges, structure_edges
 from potfit.graph.packing import Group, plan_batches
 from potfit.graph.shapes import frame_work, group_frames, roomy_shape, shape_work
 from potfit.graph.table import Placement, Shape, tabulate
-from potfit.inference.derivatives import FEATURES, energy_gradients, predict_members
+from potfit.inference.derivatives import FEATURES, energy_gradients, hessian, predict_members
 from potfit.inference.estimator import stored_estimator
 from potfit.inference.native.choice import choose_engine
 from potfit.inference.native.engine import Engine
 from potfit.inference.predictions import Predictions, Readings, gather_atoms
+from potfit.inference.variants import in_state
 from potfit.learn.validation import sweep
 from potfit.neighbors.lattice import COINCIDENCE
 from potfit.potential import Potential
@@ -50,7 +52,7 @@ class Evaluator:
     def __init__(self, potential: Potential, features: bool = False, engine: str = "auto") -> None:
         self.potential, self.estimator = potential, stored_estimator(potential)
         self._features = features or self.estimator is not None
-        self._choice = engine
+        self._choice, self._by_state = engine, dict[State, Evaluator]()
         self.shapes: list[Shape] = []
         self._pack_shapes: set[Shape] = set()
         # They go to the device with the first structure, in the process that computes it.
@@ -60,24 +62,64 @@ class Evaluator:
         # jax would unpickle float64 arrays as float32.
         state = vars(self) | {"_params": None}
         state.pop("_native", None)
+        state.pop("_is_native_by_state", None)
         return state
 
     @property
     def engine(self) -> str:
         """ "native" or "jax". Asking may compile the engine."""
-        return "jax" if self._native is None else "native"
+        several = len(self.potential.states) > 1
+        return "native" if (self._is_native_by_state if several else self._native) else "jax"
 
     @cached_property
     def _native(self) -> tuple[Engine, "Evaluator | None"] | None:
         """The compiled engine, and what runs the terms that it does not know."""
+        if len(self.potential.states) > 1:
+            return None
         if (chosen := choose_engine(self.potential, self.estimator, self._choice)) is None:
             return None
         engine, rest = chosen
-        has_features = self._features and rest is not None and rest.members[0].abilities.features
-        return engine, rest and Evaluator(rest, bool(has_features), "jax")
+        if rest is None:
+            return engine, None
+        return engine, Evaluator(
+            rest, self._features and bool(rest.members[0].abilities.features), "jax"
+        )
 
-    def structure(self, atoms: Atoms) -> Readings:
-        """One structure, as in a step of MD."""
+    def structure(self, atoms: Atoms, state: State | None = None) -> Readings:
+        """One structure, as in a step of MD. A potential of several states needs its `state`."""
+        several = len(self.potential.states) > 1 and state is not None
+        own = self._for_state(state) if several and self._is_native_by_state else self
+        readings, dispersion = own._model_on(atoms, state), self.potential.dispersion
+        if dispersion:
+            structure = atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc
+            _add_dispersion(readings, slice(None), *dispersion(*structure))
+        return readings
+
+    def hessian(self, atoms: Atoms, state: State | None = None) -> np.ndarray:
+        """(3 atoms, 3 atoms) eV/Å²."""
+        graph = self._graph(self._edges(atoms, state), self.potential.species_of(atoms))
+        size, dispersion = 3 * len(atoms), self.potential.dispersion
+        found = np.array(self._run("hessian", hessian, graph), float)[:size, :size]
+        if dispersion:
+            found += dispersion.hessian(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc)
+        return (found + found.T) / 2
+
+    def _for_state(self, state: Any) -> "Evaluator":
+        if state not in self._by_state:
+            self._by_state[state] = Evaluator(in_state(self.potential, state), engine=self._choice)
+        return self._by_state[state]
+
+    @cached_property
+    def _is_native_by_state(self) -> bool:
+        """The engine takes one state at a time, where jax compiles once for all of them."""
+        return self._for_state(next(iter(self.potential.states))).engine == "native"
+
+    def _edges(self, atoms: Atoms, state: State | None) -> Edges:
+        edges = structure_edges(atoms, self.potential.cutoff, self.potential.dtype)
+        _refuse_coinciding_atoms(edges)
+        return edges.for_inputs(self.potential.abilities.inputs, lambda: np.array([state], float))
+
+    def _model_on(self, atoms: Atoms, state: State | None) -> Readings:
         species = self.potential.species_of(atoms)
         engine, rest = self._native or (None, None)
         if engine and not rest:
@@ -85,8 +127,7 @@ class Evaluator:
             if engine.shortest < COINCIDENCE:
                 _refuse_coinciding_atoms(structure_edges(atoms, self.potential.cutoff))
             return readings
-        edges = structure_edges(atoms, self.potential.cutoff, self.potential.dtype)
-        _refuse_coinciding_atoms(edges)
+        edges = self._edges(atoms, state)
         if engine and rest:
             return _added(rest.structure(atoms), engine.frames(edges, species, self._features))
         outputs = jax.device_get(self._outputs(self._graph(edges, species)))
@@ -150,6 +191,22 @@ class Evaluator:
 
         With `roomy` it compiles one shape, in which `settle_shape` finds room for similar frames.
         """
+        readings, done = self._model_on_frames(loader, roomy, deadline)
+        data, dispersion = loader.data, self.potential.dispersion
+        for frame in np.flatnonzero(done) if dispersion else ():
+            atoms = slice(*data.offsets[frame : frame + 2])
+            structure = (
+                data.numbers[atoms],
+                data.positions[atoms],
+                data.cells[frame],
+                data.pbc[frame],
+            )
+            _add_dispersion(readings, atoms, *dispersion(*structure))  # type: ignore[misc]
+        return readings, done
+
+    def _model_on_frames(
+        self, loader: Loader, roomy: bool, deadline: float
+    ) -> tuple[Readings, np.ndarray]:
         if self._native:
             engine, rest = self._native
             readings = engine.frames(loader.edges, loader.species, self._features)
@@ -236,6 +293,18 @@ def compile_seconds(potential: Potential) -> float:
 def work_per_second(potential: Potential) -> float:
     """Likewise, the edges of work that it gives forces for in a second."""
     return device_profile().prediction_rate / (0.3 + potential.abilities.edge_cost)
+
+
+def _add_dispersion(
+    readings: Readings, atoms: slice, energy: float, forces: Any, strain: Any
+) -> None:
+    """The atoms of the frame get equal shares of its energy and stress."""
+    for label, shares in (
+        (ENERGY, energy / len(forces)),
+        (FORCES, forces),
+        (STRESS, strain / len(forces)),
+    ):
+        readings.by_member[label.name][:, atoms] += shares
 
 
 def _added(first: Readings, second: Readings) -> Readings:

@@ -103,10 +103,14 @@ class Predictions(ByLabel):
         return {
             own: (
                 as_rows(own.of(self.by_label[own.label.name], sizes)),
-                as_rows(own.of(own.label.values(self.data), sizes)),
+                as_rows(own.of(self._labels(own.label), sizes)),
             )
             for own in quantities_of(given).values()
         }
+
+    def _labels(self, label: Label) -> np.ndarray:
+        data, predicted = self.data, self.by_label[label.name]
+        return label.nearest_to(predicted, label.values(data), data.cells, data.pbc.all(axis=1))
 
     def __getitem__(self, frames: np.ndarray) -> "Predictions":
         atoms, uncertainty = self.data.atoms_of(frames), self.force_uncertainty

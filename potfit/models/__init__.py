@@ -4,6 +4,7 @@ from potfit.models.ace import ACE
 from potfit.models.eam import EAM
 from potfit.models.equivariant.network import Equivariant
 from potfit.models.lennard_jones import LennardJones
+from potfit.models.long_range import Polar
 from potfit.models.morse import Morse
 from potfit.models.pair_spline import PairSpline
 from potfit.models.protocol import Abilities, Model
@@ -20,5 +21,6 @@ __all__ = [
     "Model",
     "Morse",
     "PairSpline",
+    "Polar",
     "Sum",
 ]

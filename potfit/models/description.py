@@ -17,6 +17,7 @@ from potfit.models.eam import EAM
 from potfit.models.ensemble import Ensemble
 from potfit.models.equivariant.network import Equivariant
 from potfit.models.lennard_jones import LennardJones
+from potfit.models.long_range import Polar
 from potfit.models.morse import Morse
 from potfit.models.pair_spline import PairSpline
 from potfit.models.protocol import Model
@@ -33,6 +34,7 @@ _BUILT_IN: dict[str, Any] = {
     "lennard_jones": LennardJones,
     "morse": Morse,
     "pair_spline": PairSpline,
+    "polar": Polar,
     "repulsion": Repulsion,
     "sum": Sum,
     "zbl": ZBL,
@@ -50,6 +52,7 @@ _ADDED_FIELDS: dict[type, list[tuple[str, ...]]] = {
             "angular_damping",
             "fade_power",
             "element_scale",
+            "states",
         )
     ],
     ZBL: [("exact",)],

@@ -1,6 +1,7 @@
 """Several sets of parameters for one model."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -8,7 +9,15 @@ import jax.numpy as jnp
 
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
-from potfit.models.protocol import OPAQUE, Abilities, Model, abilities_of, check_model, labels_of
+from potfit.models.protocol import (
+    OPAQUE,
+    Abilities,
+    Model,
+    abilities_of,
+    check_model,
+    labels_of,
+    with_network,
+)
 
 
 class _Around:
@@ -84,6 +93,10 @@ class Ensemble(_Around):
 
     def __call__(self, params: dict[str, Any], graph: Graph) -> jax.Array:
         return jax.vmap(Shifted(self.member), (0, None))(params, graph).mean(axis=0)
+
+    def with_network(self, params: Any, change: Callable[..., Any]) -> tuple[Any, Any]:
+        member, own = with_network(self.member, params["model"], change)
+        return Ensemble(member, self.size), params | {"model": own}
 
     def predict_labels(self, params: dict[str, Any], graph: Graph) -> dict[str, jax.Array]:
         by_member = jax.vmap(Shifted(self.member).predict_labels, (0, None))(params, graph)

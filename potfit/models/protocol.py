@@ -1,6 +1,7 @@
 """What potfit asks of a model, and what a model can say of itself."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Protocol
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import pydantic
 from ase.data import chemical_symbols
 
+from potfit.data.electric import BORN, DIPOLE
 from potfit.data.elements import HEAVIEST
 from potfit.data.labels import LABELS, Label, quantities_of
 from potfit.exceptions import PotfitError
@@ -43,7 +45,8 @@ class Abilities:
     Attributes:
         labels: Further labels, which its `predict_labels(params, graph)` gives by name, each as
             (atoms, *shape).
-        inputs: What its graph must carry besides the edges: "positions" or "cells".
+        inputs: What its graph must carry besides the edges: "positions", "cells", "states" or
+            "mesh".
         reach: How many edges in a row an atom's energy sees, or None if that is not known.
         features: Whether `energies_and_features` gives its energies and invariants (atoms,
             features) that they are linear in. By default, whether it has that method.
@@ -59,7 +62,7 @@ class Abilities:
     """
 
     labels: Annotated[tuple[pydantic.InstanceOf[Label], ...], "give a tuple of labels"] = ()
-    inputs: tuple[Literal["positions", "cells"], ...] = ()
+    inputs: tuple[Literal["positions", "cells", "states", "mesh"], ...] = ()
     reach: int | None = None
     features: bool | None = None
     form: str | None = None
@@ -99,9 +102,16 @@ def _is_replaced(model: Any, name: str) -> bool:
     return name not in nearest and any(name in own for own in owners)
 
 
+def own_labels(model: Any) -> list[Label]:
+    """Those that it predicts itself. Born charges are the derivatives of its dipole."""
+    labels = abilities_of(model).labels
+    return list(dict.fromkeys(DIPOLE if own == BORN else own for own in labels))
+
+
 def labels_of(model: Any, params: Any, graph: Graph) -> dict[str, jax.Array]:
     """The model's predictions of its further labels, each as (atoms, *shape)."""
-    wanted = {own.name: (*graph.species.shape, *own.shape) for own in abilities_of(model).labels}
+    labels = own_labels(model)
+    wanted = {own.name: (*graph.species.shape, *own.shape) for own in labels}
     values = model.predict_labels(params, graph) if wanted else {}
     if (found := jax.tree.map(np.shape, values)) != wanted:
         raise PotfitError(
@@ -109,6 +119,13 @@ def labels_of(model: Any, params: Any, graph: Graph) -> dict[str, jax.Array]:
             f"here {wanted}; a frame's label is made from those of its atoms."
         )
     return values
+
+
+def with_network(model: Any, params: Any, change: Callable[..., Any]) -> tuple[Any, Any]:
+    """The model and its parameters, with `change(network, params)` in the place of each network."""
+    if hasattr(model, "with_network"):
+        return model.with_network(params, change)
+    return change(model, params) if abilities_of(model).network is model else (model, params)
 
 
 def require_edges_alone(model: Model, what: str) -> None:

@@ -1,7 +1,7 @@
 """A sum of models is a model."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import jax
@@ -18,6 +18,7 @@ from potfit.models.protocol import (
     add_elements,
     check_model,
     labels_of,
+    with_network,
 )
 
 
@@ -79,6 +80,11 @@ class Terms:
             for name, values in labels_of(term, *arguments).items():
                 totals[name] = totals.get(name, 0) + values
         return totals
+
+    def with_network(self, params: list[Any], change: Callable[..., Any]) -> tuple[Any, Any]:
+        pairs = zip(self.terms, params, strict=True)
+        terms, own = zip(*(with_network(*pair, change) for pair in pairs), strict=True)
+        return dataclasses.replace(self, terms=terms), list(own)  # type: ignore[type-var]
 
     def _calls(self, params: list[Any], graph: Graph) -> Iterator[tuple[Any, Any, Graph]]:
         for term, own in zip(self.terms, params, strict=True):

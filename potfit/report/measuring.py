@@ -4,15 +4,18 @@ import statistics
 from time import monotonic
 
 import numpy as np
+from ase import Atoms
 
 from potfit import stability
 from potfit.audit import full_checks, quick_checks
 from potfit.data import Dataset
 from potfit.data.dataset import side_by_side
+from potfit.data.states import states
 from potfit.evaluation.results import evaluation_of
 from potfit.graph.packing import shuffled
 from potfit.inference.calculator import Calculator
 from potfit.inference.evaluator import Evaluator, compile_seconds, work_per_second
+from potfit.inference.variants import in_state
 from potfit.potential import Potential
 from potfit.report.contents import Contents
 from potfit.report.energies import by_turns_of_kinds, kind_errors
@@ -166,8 +169,9 @@ def _check(contents: Contents, potential: Potential) -> None:
 
 def _time_step(contents: Contents, potential: Potential) -> None:
     data = next(iter(contents.sets.values()))
-    (atoms,) = data[np.argsort(data.atom_counts, kind="stable")[len(data) // 2]].to_atoms()
-    calculator = Calculator(potential)
+    frame = data[np.argsort(data.atom_counts, kind="stable")[len(data) // 2]]
+    atoms = Atoms(frame.numbers, frame.positions, cell=frame.cells[0], pbc=frame.pbc[0])
+    calculator = Calculator(in_state(potential, tuple(states(frame)[0].tolist())))
     calculator.calculate(atoms)
     times, end = list[float](), monotonic() + _FOR_TIMING
     while not times or monotonic() < end:

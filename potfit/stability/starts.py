@@ -8,6 +8,8 @@ from ase import Atoms
 from potfit.data import Dataset
 from potfit.data.elements import chemical_symbols
 from potfit.data.kinds import VACUUM
+from potfit.data.states import states
+from potfit.dynamics.probe import STATE
 
 _MOST_KINDS = 40
 # Fewer atoms than this cannot move as they would in bulk, so their cell is repeated.
@@ -30,6 +32,7 @@ def frame_at(data: Dataset, index: int) -> Start:
     atoms = Atoms(
         data.numbers[span], data.positions[span], cell=data.cells[index], pbc=data.pbc[index]
     )
+    atoms.info[STATE] = tuple(states(data[index])[0].tolist())
     return Start(atoms, data.place(index))
 
 

@@ -17,6 +17,9 @@ MOST_ARCHIVE_MEMBERS = 1_000_000
 MOST_COMPRESSION, FREELY_UNPACKED_BYTES = 2000, 64 * 2**20
 MOST_NEIGHBORS = 10_000  # Of an atom, within the cutoff.
 
+MOST_MESH_POINTS = 2**27  # Of a long-ranged sum: a cube of about 280 Å.
+MOST_STATES = 64  # Different pairs of a total charge and a spin.
+
 # Settings, and lists of files.
 LONGEST_YAML = 4_000_000  # Characters.
 DEEPEST_NESTING = 20  # Of lists and mappings.

@@ -14,6 +14,7 @@ from potfit.graph import Batch, Graph
 from potfit.inference.derivatives import Prediction, predict_batch
 from potfit.learn import Loss
 from potfit.models.ensemble import Ensemble, Shifted
+from potfit.models.long_range.dispersion import Dispersion
 from potfit.models.protocol import Abilities
 from potfit.potential import Potential
 from potfit.train.setup.caveats import caveats_of
@@ -124,7 +125,12 @@ class Objective:
             model = Ensemble(model, self.members)
             own, shifts = {"model": own, "shifts": shifts - shifts.mean(0)}, shifts.mean(0)
         references = dict(zip(starting, (shifts + list(starting.values())).tolist(), strict=True))
-        return Potential(model, own, references, self._dtype, self._caveats | (metadata or {}))
+        functional, start = self._plan.settings.dispersion, self._hooks.start_from
+        dispersion = Dispersion(functional) if functional else start.dispersion if start else None
+        metadata = self._caveats | (metadata or {})
+        return Potential(
+            model, own, references, self._dtype, metadata, {}, self._plan.states, dispersion
+        )
 
     def _compare(self, name: str, prediction: Prediction, batch: Batch) -> Loss:
         if name in self._hooks.terms:

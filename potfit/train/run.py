@@ -68,7 +68,7 @@ class Run(Iterator[Status]):
                 raise PotfitError("These settings are for fine-tuning. Pass start_from to fit.")
             start = load(wanted.start_from, model=hooks.model)
             hooks = dataclasses.replace(hooks, start_from=start)
-        hooks = with_priors(wanted, hooks)
+        hooks = dataclasses.replace(with_priors(wanted, hooks), also_fit=wanted.also_fit)
         if out is None and (extend or wanted.tensorboard):
             raise PotfitError("extend and tensorboard need the folder of the run. Give out=.")
         self._settings, self._hooks = settle(wanted, hooks), hooks

@@ -1,5 +1,6 @@
 """`calibrate`: giving a potential its uncertainty and the shortest distances of its training."""
 
+import dataclasses
 import hashlib
 import math
 from typing import Any
@@ -129,7 +130,9 @@ def _fit_estimator(
     sample = train[order[: max(len(train.first_frames(order, room)), _covering(train, order))]]
 
     both = join([sample, valid])
-    readings, _ = Evaluator(potential, features=True).frames(
+    # The labels lack the dispersion.
+    fitted = dataclasses.replace(potential, dispersion=None) if potential.dispersion else potential
+    readings, _ = Evaluator(fitted, features=True).frames(
         potential.loader_for(both, ()), roomy=True
     )
     species = readings.species

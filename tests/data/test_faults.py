@@ -173,17 +173,22 @@ def waters(*infos):
         ({"charge": 0}, {"charge": 1}, "charge"),
         ({}, {"Total_Charge": "-1"}, "charge"),
         ({"chargeA": 1, "chargeB": -1}, {"chargeA": 1, "chargeB": 0}, "charge"),
-        ({"spin": 0}, {"spin": 1}, "spin"),
+        ({"spin": 0}, {"spin": 2}, "spin"),
         ({"charge": 0, "mult": 1}, {"charge": 0, "mult": 3}, "spin"),
         ({}, {"multiplicity": 3}, "spin"),
     ],
 )
-def test_another_charge_or_spin_is_refused_and_is_no_duplicate(usual, other, kind):
+def test_another_charge_or_spin_is_found_and_is_no_duplicate(usual, other, kind):
     data = waters(usual, other)
     (problem,) = full_checks(data).problems
-    assert (problem.kind, problem.certain, problem.frames) == (kind, True, (1,))
+    assert (problem.kind, problem.certain, problem.frames) == (kind, False, (1,))
     assert [fault.kind for fault in quick_checks(data[:1], test=data[1:])] == [kind]
     assert sorted(first_of_each_state(data).values()) == [0, 1]
+
+
+def test_spins_of_0_and_1_are_a_fault_since_the_second_may_be_a_triplet():
+    (fault,) = faults(waters({"spin": 0}, {"spin": 1}))
+    assert fault.frames == (1,) and "singlet or a triplet" in fault.message
 
 
 @pytest.mark.parametrize(
@@ -195,15 +200,15 @@ def test_another_charge_or_spin_is_refused_and_is_no_duplicate(usual, other, kin
     ],
 )
 def test_one_state_in_several_spellings_is_fitted(infos):
-    assert faults(waters(*infos)) == []
+    assert not any(own.kind in ("charge", "spin") for own in quick_checks(waters(*infos)))
 
 
 def test_the_charges_of_the_atoms_add_up_to_that_of_the_frame():
     images = waters({}, {}).to_atoms()
     images[0].set_initial_charges([-0.8, 0.4, 0.4])
-    assert faults(read(images)) == []
+    assert quick_checks(read(images)) == []
     images[1].set_initial_charges([1, 0, 0])
-    assert [fault.kind for fault in faults(read(images))] == ["charge"]
+    assert [fault.kind for fault in quick_checks(read(images))] == ["charge"]
 
 
 def write_mtp(data, path, keyword, sign):

@@ -7,6 +7,7 @@ import numpy as np
 
 from potfit.data import units
 from potfit.data.dataset import Dataset, Source
+from potfit.data.electric import DIPOLE, POLARIZATION, convert_moments
 from potfit.data.elements import HEAVIEST
 from potfit.data.labels import LABELS
 from potfit.data.options import parse_energy_shift, parse_frame_ranges
@@ -78,6 +79,9 @@ def assemble(reading: Reading, format_name: str) -> Dataset:
         origins=np.array([(0, frame.index) for frame in frames]).reshape(-1, 2),
     )
     check_dataset(dataset)
+    if not converted:
+        moments = {DIPOLE: options.dipole_unit, POLARIZATION: options.polarization_unit}
+        dataset = convert_moments(dataset, moments, length)
     if options.energy_shift is not None:
         shifts = parse_energy_shift(options.energy_shift)[list(dataset.elements)]
         dataset = dataclasses.replace(dataset, energies=energies + dataset.compositions() @ shifts)

@@ -11,14 +11,15 @@ from ase.data import chemical_symbols
 from potfit.exceptions import PotfitError
 from potfit.export.folder import write_folder
 from potfit.export.guard import MaxUncertainty, describe_guard
+from potfit.export.state import Spin, for_export, state_facts
 from potfit.inference import native
 from potfit.inference.estimator import domain_estimator
 from potfit.inference.native.building import FLAGS, IS_X86, REALS, library, sources_in
 from potfit.inference.native.parameters import packed, parameters_of, split
-from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.potential import Potential, PotentialLike
 from potfit.support.destinations import PathLike
 from potfit.support.machine import core_count
-from potfit.support.validation import validated
+from potfit.support.validation import Finite, validated
 
 # Each library with its source and its flags. The model picks its engine by the processor.
 _EVERYWHERE = {
@@ -51,7 +52,12 @@ echo "Built {name}."
 
 @validated
 def to_kim(
-    potential: PotentialLike, out: PathLike, *, max_uncertainty: MaxUncertainty | None = None
+    potential: PotentialLike,
+    out: PathLike,
+    *,
+    max_uncertainty: MaxUncertainty | None = None,
+    charge: Finite | None = None,
+    spin: Spin | None = None,
 ) -> Path:
     """Write a folder with one KIM portable model, whose name is "model" in `export.json`.
 
@@ -60,14 +66,20 @@ def to_kim(
         out: The folder, which is returned. It can be moved.
         max_uncertainty: eV/Å. A simulation stops when an atom has more. By default it only reports
             the first atom above the potential's own limit.
+        charge, spin: The total charge and the multiplicity, if the potential knows several.
     """
-    source, potential = potential, as_potential(potential)
+    source, potential = potential, for_export(potential, charge, spin)
+    potential.refuse_dispersion("a KIM model")
     if split(potential)[0] is not None:
         raise PotfitError(
-            "A KIM model can hold neither bonds nor a model of your own. Use the export for "
-            "LAMMPS, or potfit.Calculator."
+            "A KIM model cannot hold long-range electrostatics, bonds or a model of your own. Use "
+            "the export for LAMMPS, or potfit.Calculator."
         )
-    facts = {"guard": describe_guard(potential, max_uncertainty), "packages": ["KIM"]}
+    facts = {
+        "guard": describe_guard(domain_estimator(potential), potential, max_uncertainty),
+        "packages": ["KIM"],
+    }
+    facts |= state_facts(potential, False)
     name, files = model_files(potential, max_uncertainty)
     symbols = [chemical_symbols[number] for number in potential.elements]
     return write_folder(out, "kim", files, potential, source, model=name, elements=symbols, **facts)

@@ -51,8 +51,8 @@ def receive(stream: Any) -> bytes:
 class Worker:
     """A process that has loaded the potential. It ends when its socket is closed."""
 
-    def __init__(self, python: str, potential: Path, limit: str) -> None:
-        self.content = potential.read_bytes(), limit
+    def __init__(self, python: str, potential: Path, options: list[str]) -> None:
+        self.content = potential.read_bytes(), options
         environment = {name: text for name, text in os.environ.items() if name != "PYTHONHOME"}
         environment.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Several ranks may share a GPU.
@@ -61,7 +61,7 @@ class Worker:
         with ours, theirs:
             module = "potfit.export.lammps.worker"
             self.process = subprocess.Popen(
-                [python, "-P", "-m", module, str(potential), str(theirs.fileno()), limit],
+                [python, "-P", "-m", module, str(potential), str(theirs.fileno()), *options],
                 stdin=subprocess.DEVNULL,
                 env=environment,
                 pass_fds=[theirs.fileno()],
@@ -77,13 +77,17 @@ class Worker:
         return receive(self.stream)
 
 
+def _options(record: dict[str, Any]) -> list[str]:
+    return [record["limit"], "whole" if "whole" in record else "domain"]
+
+
 def _start_worker(record: dict[str, Any]) -> Worker:
     chosen = os.environ.get("POTFIT_PYTHON")
     found = [chosen] if chosen else [record["python"], *map(shutil.which, ("python", "python3"))]
     pythons = list(dict.fromkeys(filter(None, found)))
     for python in pythons:
         try:
-            return Worker(python, Path(record["potential"]).resolve(), record["limit"])
+            return Worker(python, Path(record["potential"]).resolve(), _options(record))
         except (OSError, EOFError):
             continue
     raise SetupError(
@@ -93,17 +97,16 @@ def _start_worker(record: dict[str, Any]) -> Worker:
 
 
 def connect(pointer: object) -> None:
-    """Offer the potential in the working folder to `pair_style mliap unified EXISTS`."""
+    """Offer the potential in the working folder to the commands of its potential.in."""
     global _worker
     import lammps
-    import lammps.mliap
 
     instance = lammps.lammps(ptr=pointer)
     try:
         if instance.extract_global("units") != "metal":
             raise SetupError("this potential needs `units metal`.")
         record = json.loads(Path("export.json").read_bytes())
-        content = Path(record["potential"]).read_bytes(), record["limit"]
+        content = Path(record["potential"]).read_bytes(), _options(record)
         if _worker is None or _worker.content != content:
             _worker = _start_worker(record)
         expected = {"protocol": PROTOCOL, "cutoff": record["cutoff"], "layers": record["layers"]}
@@ -115,6 +118,13 @@ def connect(pointer: object) -> None:
     except (SetupError, OSError) as error:
         _stop(instance, error)
         return
+    if "whole" in record:
+        sys.modules["potfit_whole"].connect(
+            instance, _worker, record["elements"], sys.modules[__name__]
+        )
+        return
+    import lammps.mliap
+
     # Only the lmp program has this module built in. A Python that loads LAMMPS has not.
     if "mliap_unified_couple" not in (*sys.builtin_module_names, *sys.modules):
         try:
@@ -125,11 +135,14 @@ def connect(pointer: object) -> None:
 
 
 def _stop(instance: Any, error: Exception) -> None:
-    message = f"potfit: {error}"
     if instance.extract_setting("world_size") == 1:
-        raise SetupError(message) from None
+        raise SetupError(f"potfit: {error}") from None
     # After an exception on one rank, LAMMPS would wait for the others for ever.
-    print(f"ERROR: {message}", file=sys.stderr, flush=True)
+    leave(error)
+
+
+def leave(error: object) -> None:
+    print(f"ERROR: potfit: {error}", file=sys.stderr, flush=True)
     os._exit(1)
 
 

@@ -17,10 +17,11 @@ from potfit.export.lammps.checks import stop_if
 from potfit.export.lammps.native import bonded_route, is_native, native_route
 from potfit.export.lammps.program import lacks_package
 from potfit.export.lammps.route import SKIN, Route, Style
-from potfit.inference.estimator import stored_estimator
+from potfit.inference.estimator import domain_estimator, stored_estimator
 from potfit.inference.native.building import BuildError
 from potfit.inference.native.parameters import split
 from potfit.models import Sum
+from potfit.models.long_range.dispersion import Dispersion
 from potfit.models.protocol import abilities_of
 from potfit.models.sum import plain_terms
 from potfit.potential import Potential
@@ -29,6 +30,13 @@ from potfit.support.destinations import PathLike
 # Atoms per Å³ that the neighbor lists have room for, which is more than diamond has.
 _HIGHEST_DENSITY = 0.25
 _USUAL_LIST = 2000
+# The functionals for which LAMMPS's dispersion/d3 is tested against dftd3, with their names there.
+_IN_LAMMPS = {name: name for name in ("pbe", "pbe0", "revpbe", "tpss")}
+_IN_LAMMPS |= {"blyp": "b-lyp", "b3lyp": "b3-lyp"}
+_START = (
+    "python potfit_start input 1 SELF format p file potfit_start.py",
+    "python potfit_start invoke",
+)
 
 
 class Wishes(NamedTuple):
@@ -38,6 +46,10 @@ class Wishes(NamedTuple):
     pair_style: str | None
     max_uncertainty: float | None
     lmp: PathLike | None
+
+    @property
+    def symbols(self) -> str:
+        return " ".join(chemical_symbols[number] for number in self.types)
 
     @property
     def are_plain(self) -> bool:
@@ -53,9 +65,51 @@ def route_for(potential: Potential, wishes: Wishes) -> Route:
             "LAMMPS cannot run an ensemble or a Sum of potentials with bonds. Export one of "
             "potential.members, or add terms with thermo.add_model."
         )
+    dispersion = potential.dispersion
+    if "mesh" in potential.abilities.inputs:
+        return _whole_route(potential, wishes, "its electrostatics have no cutoff")
+    # With several layers, mliap would reserve memory for all the ghost atoms of the dispersion.
+    if dispersion and (potential.abilities.reach != 1 or dispersion.functional not in _IN_LAMMPS):
+        return _whole_route(potential, wishes, "LAMMPS's own dispersion cannot be added to it")
     if is_native(potential) and wishes.are_plain:
-        return native_route(potential, wishes.types)
-    return _engine_route(potential, wishes, hybrid=False)
+        route = native_route(potential, wishes.types)
+    else:
+        route = _engine_route(potential, wishes, hybrid=bool(dispersion))
+    return route.overlaid(_dispersion_route(dispersion, wishes)) if dispersion else route
+
+
+def _dispersion_route(dispersion: Dispersion, wishes: Wishes) -> Route:
+    name = _IN_LAMMPS[dispersion.functional]
+    settings = f"bj {name}  {dispersion.cutoff} {dispersion.coordination_cutoff}"
+    style = Style("dispersion/d3", settings, [("* *", wishes.symbols)])
+    return Route([style], {}, {"packages": ["EXTRA-PAIR"]}, after=_list_size(dispersion.cutoff))
+
+
+def _whole_route(potential: Potential, wishes: Wishes, reason: str) -> Route:
+    """`fix external`, with which each rank computes the whole system."""
+    if wishes.pair_style:
+        raise PotfitError(f"The potential needs fix external, since {reason}. Give no pair_style.")
+    files, facts = _python_parts(potential, wishes)
+    files["potfit_whole.py"] = (resources.files(__package__) / "whole.py").read_bytes()
+    facts |= {
+        "packages": ["PYTHON"],
+        "whole": True,
+        "choice": f"It runs through fix external, which needs Python and potfit, since {reason}.",
+        "guard": describe_guard(stored_estimator(potential), potential, wishes.max_uncertainty),
+    }
+    after = [
+        "fix potfit all external pf/callback 1 1",
+        "fix_modify potfit energy yes virial yes",
+        *_START,
+    ]
+    # The pair style only lets LAMMPS move atoms between its ranks.
+    return Route([Style("zero", "1.0", [("* *", "")])], files, facts, after=after)
+
+
+def _list_size(reach: float) -> list[str]:
+    """The command that makes room for the neighbors within so many Å, if it is needed."""
+    most = 1000 * math.ceil(4 / 3 * math.pi * (reach + SKIN) ** 3 * _HIGHEST_DENSITY / 1000)
+    return [f"neigh_modify one {most} page {50 * most}"] * (most > _USUAL_LIST)
 
 
 def _with_bonds(potential: Potential, wishes: Wishes) -> Route:
@@ -94,11 +148,14 @@ def _with_bonds(potential: Potential, wishes: Wishes) -> Route:
 
 def _engine_route(potential: Potential, wishes: Wishes, hybrid: bool) -> Route:
     """`kim` if nothing stands in its way, and otherwise `mliap`."""
-    guard, route = describe_guard(potential, wishes.max_uncertainty), None
+    guard, route = (
+        describe_guard(domain_estimator(potential), potential, wishes.max_uncertainty),
+        None,
+    )
     if wishes.pair_style == "mliap":
         obstacle = "you asked for it"
     elif hybrid:
-        obstacle = "pair_style kim cannot be combined with the priors' pair tables"
+        obstacle = "pair_style kim cannot be combined with other pair styles"
     elif split(potential)[0] is not None:
         obstacle = "the compiled engine does not know one of the model's terms"
     elif wishes.pair_style is None and (program := lacks_package(wishes.lmp, "KIM")):
@@ -121,7 +178,6 @@ def _engine_route(potential: Potential, wishes: Wishes, hybrid: bool) -> Route:
 
 def _kim_route(potential: Potential, wishes: Wishes) -> Route:
     name, files = model_files(potential, wishes.max_uncertainty)
-    symbols = " ".join(chemical_symbols[number] for number in wishes.types)
     before = [
         *stop_if(
             "!is_available(pair,kim)",
@@ -129,14 +185,13 @@ def _kim_route(potential: Potential, wishes: Wishes) -> Route:
         ),
         "# If LAMMPS cannot load the model on this machine, run: sh build.sh",
     ]
-    reach = (potential.abilities.reach or 1) * potential.cutoff + SKIN
-    most = 1000 * math.ceil(4 / 3 * math.pi * reach**3 * _HIGHEST_DENSITY / 1000)
-    after = [f"neigh_modify one {most} page {50 * most}"] * (most > _USUAL_LIST)
+    after = _list_size((potential.abilities.reach or 1) * potential.cutoff)
     facts = {"packages": ["KIM"], "model": name}
-    return Route([Style("kim", name, [("* *", symbols)])], files, facts, before, after)
+    return Route([Style("kim", name, [("* *", wishes.symbols)])], files, facts, before, after)
 
 
-def _mliap_route(potential: Potential, wishes: Wishes) -> Route:
+def _python_parts(potential: Potential, wishes: Wishes) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The files and the facts by which the Python inside LAMMPS starts potfit."""
     sources = resources.files(__package__)
     files: dict[str, str | bytes] = {
         POTENTIAL: potential_bytes(
@@ -145,26 +200,24 @@ def _mliap_route(potential: Potential, wishes: Wishes) -> Route:
         "potfit_start.py": (sources / "start.py").read_bytes(),
         "potfit_bridge.py": (sources / "bridge.py").read_bytes(),
     }
+    return files, {
+        "python": sys.executable,
+        "potential": POTENTIAL,
+        "cutoff": potential.cutoff,
+        "layers": potential.abilities.reach,
+        "limit": str(wishes.max_uncertainty or "report"),
+    }
+
+
+def _mliap_route(potential: Potential, wishes: Wishes) -> Route:
+    files, facts = _python_parts(potential, wishes)
     if (layers := potential.abilities.reach) is None:
         raise PotfitError("The model does not state its reach, so LAMMPS cannot place its ghosts.")
-    before = [
-        "python potfit_start input 1 SELF format p file potfit_start.py",
-        "python potfit_start invoke",
-    ]
-    symbols = " ".join(chemical_symbols[number] for number in wishes.types)
-    style = Style("mliap", f"unified EXISTS {int(layers > 1)}", [("* *", symbols)])
+    style = Style("mliap", f"unified EXISTS {int(layers > 1)}", [("* *", wishes.symbols)])
     reach = layers * potential.cutoff if layers > 1 else 0.0
     after = [
         "# Never evaluated. It makes LAMMPS refuse a run whose ghost atoms end too soon.",
         'if "$(is_defined(compute,potfit_ghosts))" then "uncompute potfit_ghosts"',
         f"compute potfit_ghosts all rdf 1 cutoff {reach:.10g}",
     ] * (layers > 1)
-    facts = {
-        "packages": ["ML-IAP", "PYTHON"],
-        "python": sys.executable,
-        "potential": POTENTIAL,
-        "cutoff": potential.cutoff,
-        "layers": layers,
-        "limit": str(wishes.max_uncertainty or "report"),
-    }
-    return Route([style], files, facts, before, after, reach)
+    return Route([style], files, facts | {"packages": ["ML-IAP", "PYTHON"]}, _START, after, reach)

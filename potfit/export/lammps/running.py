@@ -88,7 +88,7 @@ def run_lammps(
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "script.in")
         path.write_text(script)
-        command = [*launcher, program, "-log", "none", "-nocite", "-in", path]
+        command = [*launcher, program, "-log", "none", "-nocite", "-in", str(path)]
         status, output = run_program(command, folder, variables)
     if status == 0:
         return output

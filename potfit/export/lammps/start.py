@@ -20,11 +20,12 @@ def potfit_start(pointer: object) -> None:
         ) from None
 
     # The module outlives `clear`, and with it the process that has compiled the potential.
-    if "potfit_bridge" not in sys.modules:
-        module = type(sys)("potfit_bridge")
-        with open("potfit_bridge.py", "rb") as file:  # noqa: PTH123
-            exec(compile(file.read(), file.name, "exec"), vars(module))
-        sys.modules["potfit_bridge"] = module
+    for name in ("potfit_bridge", "potfit_whole"):
+        if name not in sys.modules and os.access(f"{name}.py", os.R_OK):
+            module = type(sys)(name)
+            with open(f"{name}.py", "rb") as file:  # noqa: PTH123
+                exec(compile(file.read(), file.name, "exec"), vars(module))
+            sys.modules[name] = module
     sys.modules["potfit_bridge"].connect(pointer)
 
 

@@ -19,11 +19,12 @@ from potfit.export.lammps.checks import MASS, checks_script, listing
 from potfit.export.lammps.molecules import atom_style
 from potfit.export.lammps.route import Route
 from potfit.export.lammps.routing import Wishes, route_for
+from potfit.export.state import Spin, for_export, state_facts
 from potfit.models.beads.model import require_beads
 from potfit.models.beads.topology import Topology, mass_of, name_of
-from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.potential import Potential, PotentialLike
 from potfit.support.destinations import PathLike
-from potfit.support.validation import validated
+from potfit.support.validation import Finite, validated
 
 EXAMPLE = """\
 # A short run. From this folder: lmp -in example.in
@@ -53,6 +54,8 @@ def to_lammps(
     max_uncertainty: MaxUncertainty | None = None,
     pair_style: Literal["kim", "mliap"] | None = None,
     lmp: PathLike | None = None,
+    charge: Finite | None = None,
+    spin: Spin | None = None,
 ) -> Path:
     """Write a folder for LAMMPS, with `potential.in` to include after `read_data`.
 
@@ -67,8 +70,9 @@ def to_lammps(
         pair_style: How a network runs. By default it is "kim", unless that is not possible.
         lmp: The LAMMPS that will run it, which is asked whether it has KIM. By default, `lmp` on
             PATH, if there is one.
+        charge, spin: The total charge and the multiplicity, if the potential knows several.
     """
-    source, potential = potential, as_potential(potential)
+    source, potential = potential, for_export(potential, charge, spin)
     types, beads = _atom_types(potential, elements), potential.topology
     route = route_for(potential, Wishes(types, pair_style, max_uncertainty, lmp))
     if atoms is None:
@@ -89,7 +93,15 @@ def to_lammps(
     symbols = [chemical_symbols[number] for number in types]
     names = [name_of(number, beads) for number in types]
     return write_folder(
-        out, "lammps", files, potential, source, elements=symbols, names=names, **route.facts
+        out,
+        "lammps",
+        files,
+        potential,
+        source,
+        elements=symbols,
+        names=names,
+        **route.facts,
+        **state_facts(potential, "whole" in route.facts),
     )
 
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from potfit.data.states import State
 from potfit.exceptions import PotfitError
 from potfit.graph import Graph
 from potfit.models.basis import sphere
@@ -24,6 +25,7 @@ from potfit.models.basis.matmul import chunk_rows, fits_at_once, in_chunks, matm
 from potfit.models.equivariant import features
 from potfit.models.equivariant.features import dense, linear
 from potfit.models.equivariant.growth import BY_ELEMENT, adapted_network
+from potfit.models.equivariant.states import BY_STATE, with_state_rows, with_state_shapes
 from potfit.models.protocol import Abilities
 from potfit.support.limits import MOST_CHANNELS, MOST_LAYERS, require_within
 from potfit.support.machine import device_profile
@@ -41,6 +43,9 @@ _STARTING_SPREADS = {
     "element_biases": 0.3,
     "gates": 0.5,
     "readout": 0.1,
+    "charges": 0.1,
+    "dipoles": 0.1,
+    **dict.fromkeys(BY_STATE.values(), 0.1),
 }
 
 
@@ -71,6 +76,7 @@ class Equivariant:
         angular_damping: The harmonics of degree l are scaled by exp(-this × l).
         fade_power: A neighbor counts as (1 - r²/cutoff²) to this power, which is at least 3.
         element_scale: Scales the weights that tell the elements apart.
+        states: The charges and spins that it knows, each a `State`. Several are told apart.
     """
 
     elements: tuple[int, ...]
@@ -90,6 +96,7 @@ class Equivariant:
     angular_damping: float = 0.0
     fade_power: int = 3
     element_scale: float = 1.0
+    states: tuple[State, ...] = ()
 
     version: ClassVar[int] = 2
 
@@ -121,6 +128,7 @@ class Equivariant:
     def abilities(self) -> Abilities:
         width = max(self.channels / 32, 0.5) ** 1.5
         return Abilities(
+            inputs=("states",) if len(self.states) > 1 else (),
             reach=self.layers,
             network=self,
             shortest=np.divide(self.closest, CLOSEST_SHARE),
@@ -155,15 +163,20 @@ class Equivariant:
         self, params: dict[str, Arrays], graph: Graph
     ) -> tuple[jax.Array, jax.Array]:
         """Energies (atoms,), and what the readouts weigh (atoms, layers × 2 × channels)."""
-        energies, switch, hidden = self._run_layers(params, graph)
+        energies, switch, hidden, _ = self._run_layers(params, graph)
         return energies, switch[:, None] * jnp.concatenate(hidden, axis=1)
 
     def _run_layers(
         self, params: dict[str, Arrays], graph: Graph
-    ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
-        """Energies, the factor (atoms,) that switches off lone atoms, and each readout's input."""
+    ) -> tuple[jax.Array, jax.Array, list[jax.Array], list[Any]]:
+        """Energies, the factor (atoms,) that switches off lone atoms, and for each layer its
+        readout's input and its `_further_output`."""
         one_hot = jax.nn.one_hot(graph.species, len(self.elements), dtype=graph.vectors.dtype)
         params = self.scaled_by_element(params)
+        if len(self.states) > 1:
+            # A state is a second element of each atom.
+            in_state = (jnp.abs(graph.states[:, None] - np.array(self.states)) < 0.01).all(axis=2)
+            one_hot, params = jnp.hstack([one_hot, in_state]), with_state_rows(params)
         rows_at_once = chunk_rows(graph.neighbors.shape[1])
         expand = partial(self._expand_edges, params["radial"], one_hot)
         edges = graph.vectors, graph.centers, graph.neighbors
@@ -178,16 +191,17 @@ class Equivariant:
             return self._convolve(weights, sent, radial, angular, edges[-1]), density
 
         energies, kept, sent = jnp.zeros((), one_hot.dtype), None, None
-        hidden_by_layer, densities = [], []
+        hidden_by_layer, further, densities = [], [], []
         for layer in range(self.layers):
             weights = params[f"layer_{layer}"]
             sums, density = in_chunks(partial(sum_rows, weights, sent), rows_at_once, *edges)
             update = partial(self._update_atoms, weights)
-            energy, hidden, kept, sent = in_chunks(
+            energy, (hidden, output), kept, sent = in_chunks(
                 update, device_profile().atoms_at_once, graph.sum_rows(sums), one_hot, kept
             )
             energies += self.energy_scale * energy
             hidden_by_layer.append(hidden)
+            further.append(output)
             densities.append(density)
         binding = jnp.asarray(self.binding_energies or [0] * len(self.elements), one_hot.dtype)
         binding = binding[graph.species]
@@ -198,7 +212,7 @@ class Equivariant:
             share = learned_share(coordination[0], least)
             bonds = (1 - share) * binding * coordination[0] / jnp.where(least > 0, least, 1)
             switch *= share
-        return switch * (energies + binding) + bonds, switch, hidden_by_layer
+        return switch * (energies + binding) + bonds, switch, hidden_by_layer, further
 
     def scaled_by_element(self, params: dict[str, Arrays]) -> dict[str, Arrays]:
         """The weights as they are used. A small scale makes the elements share what is learned."""
@@ -243,7 +257,11 @@ class Equivariant:
                 own["gates"] = (hidden, (sent_degrees + 1) * channels)
                 own["messages"] = (sent_degrees, channels, channels)
             shapes[f"layer_{layer}"] = own
-        return shapes
+        return with_state_shapes(shapes, len(self.states))
+
+    def _further_output(self, weights: Arrays, state: jax.Array, hidden: jax.Array) -> Any:
+        """For a subclass, from a layer's features (components, atoms, channels) and invariants."""
+        return None
 
     def _expand_edges(
         self,
@@ -259,8 +277,8 @@ class Equivariant:
         rows, width = neighbors.shape
         x, y, z = (vectors.reshape(-1, 3)[:, axis] for axis in range(3))
         distances = jnp.sqrt(x * x + y * y + z * z)
-        other = one_hot[neighbors.ravel()]
-        own = jnp.repeat(one_hot[centers], width, axis=0)
+        traits, elements = one_hot[neighbors.ravel()], len(self.elements)
+        own, other = jnp.repeat(one_hot[centers, :elements], width, axis=0), traits[:, :elements]
         seen, counts = distances, []
         if self.closest:
             limits = (matmul(own, np.array(self.closest, distances.dtype)) * other).sum(axis=1)
@@ -274,7 +292,7 @@ class Equivariant:
         basis = jnp.sin(frequencies * scaled[:, None]) * (0.5 / scaled)[:, None]
         pair = jnp.concatenate([own, other], axis=1)
         gains = (1 + matmul(pair, weights["pair_gains"])) * (
-            1 + matmul(other, weights["neighbor_gains"])
+            1 + matmul(traits, weights["neighbor_gains"])
         )
         # Training moves all weights alike, so what is damped is learned only where the data ask.
         damping = np.exp(-self.radial_damping * np.arange(self.radial_functions) ** 2)
@@ -321,11 +339,12 @@ class Equivariant:
 
     def _update_atoms(
         self, weights: Arrays, sums: jax.Array, one_hot: jax.Array, kept: jax.Array | None
-    ) -> tuple[jax.Array, jax.Array, jax.Array | None, jax.Array | None]:
+    ) -> tuple[jax.Array, Any, jax.Array | None, jax.Array | None]:
         """Many-body products of the sums (atoms, components, inputs).
 
-        Returns energies (atoms,), the readout's input (atoms, 2 × channels) and, except in the
-        last layer, the features that each atom keeps (atoms, components, channels) and sends
+        Returns energies (atoms,), the readout's input (atoms, 2 × channels) with any further output
+        and, except in the last layer,
+        the features that each atom keeps (atoms, components, channels) and sends
         (atoms, components × channels).
         """
         atoms = sums.shape[0]
@@ -349,11 +368,12 @@ class Equivariant:
         hidden = dense(invariants.transpose(1, 0, 2).reshape(atoms, -1), weights["invariants"])
         hidden = 1.6 * features.silu(hidden + matmul(one_hot, weights["element_biases"]))
         energies = dense(hidden, weights["readout"])[:, 0]
+        outputs = hidden, self._further_output(weights, state, hidden)
         if "gates" not in weights:
-            return energies, hidden, None, None
+            return energies, outputs, None, None
 
         gates = dense(hidden, weights["gates"]).reshape(atoms, -1, self.channels).transpose(1, 0, 2)
         gains = 1 + features.repeat_by_degree(gates[1:])
         state = features.add_to_scalars(state[: len(gains)] * gains, gates[0])
         sent = linear(state, weights["messages"]).transpose(1, 0, 2).reshape(atoms, -1)
-        return energies, hidden, state.transpose(1, 0, 2), sent
+        return energies, outputs, state.transpose(1, 0, 2), sent

@@ -38,6 +38,7 @@ class System:
         topology, self._first = potential.topology, frames[0]
         require_bead_frames(topology, frames)
         require_edges_alone(potential.model, "the sampling")
+        potential.refuse_dispersion("the sampling")
         numbers = self._first.numbers
         self.model, self.cutoff, self.dtype = potential.model, potential.cutoff, potential.dtype
         self.species = dataset_species(self._first, potential.elements)

@@ -12,9 +12,20 @@ from typing import Annotated, Any, ClassVar, Literal
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from potfit.data.electric import ELECTRIC
+from potfit.data.labels import field_names
 from potfit.data.options import ReadOptions
+from potfit.models.long_range.dispersion import Dispersion
 from potfit.support import limits
-from potfit.support.validation import Count, Positive, Section, Share, Weight, parsed_by
+from potfit.support.validation import (
+    Count,
+    Positive,
+    Section,
+    Share,
+    Weight,
+    parsed_by,
+    require_known,
+)
 from potfit.support.wording import as_listed, parse_duration, parse_size
 from potfit.train.settings.schema import NameOrCurve, Plateau, Term, checked_name
 
@@ -46,6 +57,13 @@ def spell_out_terms(loss: Any) -> Any:
 
 def _model_name(name: str) -> str:
     return name if name.startswith(CUSTOM) else checked_name(name)
+
+
+def _electric_labels(names: list[str]) -> list[str]:
+    known = {own: label.name for label in ELECTRIC.values() for own in field_names([label])}
+    names = [as_listed(name, known) for name in " ".join(names).replace(",", " ").split()]
+    require_known([known.get(name, name) for name in names], ELECTRIC, "label", error=ValueError)
+    return [name for name in ELECTRIC if name in map(known.get, names)]
 
 
 def _column(name: str) -> str:
@@ -110,6 +128,13 @@ class ModelSettings(Section):
     )
     knots: Annotated[int, Field(ge=8, le=200)] | None = _setting(
         None, "knots of each spline of pair and eam", "24"
+    )
+    long_range: bool = _setting(False, "add the Coulomb energy of charges that the network learns")
+    also_fit: Annotated[Names, AfterValidator(_electric_labels)] = _setting(
+        [], "further labels: dipole, charges, polarization, born_effective_charges", "[dipole]"
+    )
+    dispersion: Annotated[str, parsed_by(Dispersion)] | None = _setting(
+        None, "add D3(BJ) for this functional to a potential whose labels lack it", "pbe"
     )
     dtype: Literal["float32", "float64"] | None = _setting(None, "float32 or float64", "float32")
     ensemble: Annotated[int, Field(gt=0, le=limits.MOST_MEMBERS)] | None = _setting(
@@ -191,7 +216,9 @@ class OptimizerSettings(Section):
     plateau: Plateau | None = _setting(
         None, "lower the rate when the score stalls", "{factor: 0.5, patience: 5}"
     )
-    weight_decay: Weight = _setting(0.0, "decay per unit of learning rate")
+    weight_decay: Weight = _setting(
+        0.0, "decay per unit of learning rate; a network may choose one"
+    )
     clip_norm: Positive | None = _setting(None, "largest norm of the gradient", "10.0")
     clip_value: Positive | None = _setting(None, "largest entry of the gradient", "1.0")
     average_decay: Share = _setting(0.997, "decay per step of the average of the weights; 0 is off")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import optax
 import pydantic
 
+from potfit.data.electric import ELECTRIC
 from potfit.data.labels import LABELS, Label, field_names
 from potfit.exceptions import PotfitError
 from potfit.models import Model
@@ -60,6 +61,7 @@ class Hooks:
     model: Model | None = None
     start_from: Potential | None = None
     priors: Potential | None = None
+    also_fit: Sequence[str] = ()
     optimizer: Any = None
     learning_rate: Callable[[int], Any] | None = None
     terms: _Named = dataclasses.field(default_factory=dict)
@@ -95,6 +97,7 @@ class Hooks:
         return (
             *LABELS,
             *abilities_of(self.model if self.start_from is None else self.start_from.model).labels,
+            *(ELECTRIC[name] for name in self.also_fit if not (self.model or self.start_from)),
         )
 
     @property

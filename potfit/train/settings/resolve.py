@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from potfit.data.labels import LABELS
 from potfit.exceptions import PotfitError
 from potfit.models import Model
@@ -79,6 +81,13 @@ def _refuse_other_models_settings(settings: Settings, hooks: Hooks, direct: bool
         ),
         "most_repeats": (not direct or settings.most_repeats == 1, "a fit in steps"),
     }
+    start = hooks.start_from and hooks.start_from.abilities.network
+    for name, own in (("long_range", "long_range"), ("also_fit", "labels")):
+        inherited = np.array_equal(getattr(start, own, None), getattr(settings, name))  # type: ignore[arg-type]
+        plain = named and not (fast or hooks.topology)
+        used = not getattr(settings, name) or plain or inherited
+        uses[name] = used, "the models named equivariant and local, fitted from scratch"
+    uses["dispersion"] = not hooks.topology, "a potential of atoms"
     for name, (used, owner) in uses.items():
         if getattr(settings, name) is not None and not used:
             raise PotfitError(f"{name} is a setting of {owner}. Leave it out, or set the model.")

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from potfit.data import Dataset
+from potfit.data.electric import BORN, CHARGES, DIPOLE, POLARIZATION
 from potfit.data.labels import ENERGY, LABELS, Label, field_names, loss_targets
 from potfit.exceptions import PotfitError
 from potfit.support.wording import as_listed, suggest
@@ -17,6 +18,13 @@ from potfit.train.settings.schema import Curve, Term
 _KINDS = {"energy": "mae", "total_energy": "mae", "forces": "length", "stress": "mae"}
 # That of the energy depends on the size of the frames.
 _DEFAULT_WEIGHTS = {"energy": None, "forces": 1.0, "stress": 5.0}
+# The kind and the weight of each label of charges. The moments are per atom.
+_ELECTRIC = {
+    DIPOLE: ("length", 3.0),
+    POLARIZATION: ("length", 3.0),
+    CHARGES: ("mae", 1.0),
+    BORN: ("mae", 1.0),
+}
 _SQUARES_WEIGHTS = {"energy": 2000.0, "forces": 1.0, "stress": 30.0}
 
 
@@ -27,7 +35,10 @@ def resolve_terms(
 
     With `squares` the defaults are those for least squares.
     """
+    electric = {label.name: own for label, own in _ELECTRIC.items() if label in hooks.labels}
+    kinds = _KINDS | {name: kind for name, (kind, _) in electric.items()}
     weights = _SQUARES_WEIGHTS if squares else _DEFAULT_WEIGHTS
+    weights = weights | {name: weight for name, (_, weight) in electric.items()}
     own = [*hooks.terms, *hooks.penalties]
     targets = [*loss_targets(hooks.labels), *hooks.targets]
     names = [*targets, *own]
@@ -52,7 +63,7 @@ def resolve_terms(
             )
         # Mapped forces scatter widely, and only squares fit their mean.
         noisy = target == "forces" and hooks.topology is not None
-        kind = term.kind or ("mse" if squares or noisy else _KINDS.get(target, "mse"))
+        kind = term.kind or ("mse" if squares or noisy else kinds.get(target, "mse"))
         terms[name] = term.model_copy(update={"target": target, "kind": kind, "weight": weight})
     return terms
 

@@ -24,6 +24,10 @@ _UNBOUND = (
     "This model's cohesive energy follows from its forces alone, and is far off unless the atoms "
     "really interact as it assumes. The default fits of eam and ace bind their atoms rightly."
 )
+_DISPERSION = (
+    "The potential adds D3(BJ) dispersion, which its labels lack. The errors of the fit are those "
+    "without it, but potfit eval includes it."
+)
 _NO_ENERGIES = "The data have no energies, so compare only those of frames with the same formula."
 _FORMULAS = (
     "The formulas in the data do not fix each element's energy. Compare only energies of the "
@@ -58,6 +62,8 @@ def caveats_of(plan: Plan) -> dict[str, Any]:
     if len(known := _known_formulas(plan)) < len(origins):
         entries[KNOWN_FORMULAS] = known.tolist()
         caveats.append(_FORMULAS if len(known) else _NO_ENERGIES)
+    if plan.settings.dispersion or (start and start.dispersion):
+        caveats.append(_DISPERSION)
     return entries | {"caveats": caveats}
 
 

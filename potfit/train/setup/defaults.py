@@ -34,6 +34,7 @@ _FOR_OTHERS = {"radial_damping": 0.02}
 _FOR_ALLOYS = {"element_scale": 0.2}
 # A network that is wider than this needs more than the default time.
 _CHANNELS, _ACCURATE_CHANNELS = 32, 64
+_MANY_EPOCHS, _WEIGHT_DECAY = 40, 0.01
 # The last is for all but a network from scratch with SOAP.
 _NETWORK_RATE, _MOLECULE_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.05, 0.01, 0.02
 
@@ -41,7 +42,8 @@ _NETWORK_RATE, _MOLECULE_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.05, 0.01
 class Sample:
     """A few training frames, from which the kind of the data is judged. It is taken on demand."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, long_range: bool = False) -> None:
+        self._long_range = long_range
         count = min(len(data), 40, max(int(5000 // data.atom_counts.mean()), 1))
         self.data = data[np.linspace(0, len(data) - 1, count).astype(int)]
 
@@ -58,7 +60,13 @@ class Sample:
 
     @cached_property
     def is_of_light_molecules(self) -> bool:
-        """Whether each frame is one molecule of light atoms."""
+        """Whether each frame is one molecule of light atoms, or with a long range a few of them.
+
+        The Coulomb energy then carries most of what acts between them. A network that saw far
+        would fit that in its place, and could not follow it outwards.
+        """
+        if self._long_range and self.bond < _LIGHT_BOND:
+            return float(np.mean(self.edges.neighbor_counts)) < _DENSE
         if self.data.pbc.any() or self.bond >= _LIGHT_BOND:
             return False
         return self.edges.molecules(self.data.numbers, 1.35).max() + 1 == len(self.data)
@@ -95,6 +103,17 @@ def choose_rate(settings: Settings, hooks: Hooks, sample: Sample) -> float | Non
     if hooks.model is not None or settings.optimizer != "soap" or settings.model in FAST_MODELS:
         return _OTHER_RATE
     return _MOLECULE_RATE if sample.is_of_light_molecules else _NETWORK_RATE
+
+
+def choose_weight_decay(settings: Settings, hooks: Hooks, sample: Sample, epochs: float) -> float:
+    """For so many planned passes. A new network learns a small set of cells by heart in them."""
+    new = not (hooks.model or hooks.start_from or hooks.topology or hooks.optimizer)
+    plain = settings.optimizer == "soap" and not parts_of_name(settings.model).fast
+    given = "weight_decay" in settings.model_fields_set
+    if given or not (new and plain) or epochs < _MANY_EPOCHS or sample.is_of_light_molecules:
+        return settings.weight_decay
+    # The decay adds up over the steps, so a longer run needs less.
+    return rounded(_WEIGHT_DECAY * min(1, _DEFAULT_SECONDS / (settings.time or _DEFAULT_SECONDS)))
 
 
 def energy_scale(loader: Loader) -> float:

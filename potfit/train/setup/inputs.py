@@ -8,9 +8,10 @@ import numpy as np
 
 from potfit.audit import quick_checks
 from potfit.data import Dataset, read
+from potfit.data.electric import ELECTRIC
 from potfit.data.sources.store_view import StoreView, find_stores
 from potfit.data.splitting import draw, frame_keys, held_out, spared, trajectories
-from potfit.data.states import STATE_FIELDS
+from potfit.data.states import STATE_FIELDS, states
 from potfit.evaluation.errors import require_labels
 from potfit.exceptions import PotfitError
 from potfit.models.beads.model import require_bead_frames
@@ -60,6 +61,7 @@ def read_inputs(
         require_labels(sets[name], "fit to" if name == "train" else "compare with", hooks.labels)
         require_bead_frames(hooks.topology, sets[name])
         digests[name] = digest_data(sets[name], fields)
+
     train: Dataset | StreamSummary
     if view is None:
         train = sets.pop("train")
@@ -81,12 +83,24 @@ def audit(
     settings: Settings,
     warn: Callable[[str], None],
     test: Dataset | None = None,
+    takes_states: bool = False,
 ) -> None:
     """Run the quick checks, for a time that shrinks with a short budget."""
     seconds = min(_AUDIT_SHARE * (settings.time or 300), _AUDIT_SECONDS)
     problems = quick_checks(train, valid, seconds, settings.reference_energies, test)
-    fits_stress = any(t.target == "stress" and t.weight != 0 for t in settings.loss.values())
-    certain = [str(p) for p in problems if p.certain and (fits_stress or p.target != "stress")]
+    fitted = {"geometry", "energy", "forces"}
+    fitted |= {str(term.target) for term in settings.loss.values() if term.weight != 0}
+    # The audit does not know which model and which labels are asked for.
+    problems = [p for p in problems if p.target not in ELECTRIC or p.target in fitted]
+    problems = [
+        p for p in problems if not (takes_states and p.kind in ("charge", "spin")) or p.certain
+    ]
+    certain = [
+        str(p)
+        for p in problems
+        if p.target in fitted
+        and (p.certain or p.kind in ("charge", "spin") or p.target in ELECTRIC)
+    ]
     if certain and not settings.ignore_faults:
         last = f"To fit to these labels all the same, set {spell_option('ignore_faults')}."
         raise PotfitError("\n".join(["The labels have a fault.", *certain, last]))
@@ -113,14 +127,15 @@ def _view(source: Any, settings: DataSettings, fields: list[str]) -> StoreView |
 
 
 def hold_out(data: Dataset, fraction: float, seed: int, version: int) -> tuple[Dataset, Dataset]:
-    """Training frames and validation frames. Every element stays in training."""
+    """Training frames and validation frames. Every element and state stays in training."""
     count, keys = min(_count(fraction, len(data)), len(data) - 1), frame_keys(seed, len(data))
     held = (
         held_out(data, count, keys)
         if version > 1
         else draw(count, keys, np.zeros(len(data), bool), [])
     )
-    present = data.compositions() > 0
+    kinds = np.unique(states(data), axis=0, return_inverse=True)[1].ravel()
+    present = np.hstack([data.compositions() > 0, kinds[:, None] == np.arange(kinds.max() + 1)])
     held &= ~present[:, ~present[~held].any(axis=0)].any(axis=1)
     return data[~held], data[held]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from potfit.data import Dataset
 from potfit.data.references import References
+from potfit.data.states import State
 from potfit.graph.batch import Loader
 from potfit.graph.packing import Group, Pack, plan_batches
 from potfit.graph.table import Shape
@@ -56,6 +57,7 @@ class Plan:
         seconds: The budget, or else a rough length of the fit that depends on no clock.
         split_version: Of the rule by which validation frames were held out.
         anchors: Made-up frames for least squares.
+        states: eV for each charge and spin, which the labels in `sets` are counted from.
     """
 
     settings: Settings
@@ -74,6 +76,7 @@ class Plan:
     seconds: float
     split_version: int
     anchors: Anchors | None
+    states: dict[State, float] = dataclasses.field(default_factory=dict)
 
     @property
     def train(self) -> Loader:

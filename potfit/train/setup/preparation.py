@@ -12,14 +12,17 @@ from potfit.data.dataset import join
 from potfit.data.elements import chemical_symbols
 from potfit.data.labels import Label
 from potfit.data.references import References, reference_energies
+from potfit.data.states import State
 from potfit.exceptions import PotfitError
 from potfit.graph.batch import Loader
 from potfit.graph.edges import Edges
+from potfit.graph.mesh import mesh_for
 from potfit.graph.shapes import frame_work, group_frames
 from potfit.graph.table import Shape
-from potfit.models import Model
+from potfit.models import Equivariant, Model, Sum
 from potfit.models.description import has_custom_part, rebuild
 from potfit.models.protocol import abilities_of
+from potfit.support.machine import device_profile
 from potfit.train.settings.groups import LEAST_SQUARES, POOLED_LOSS, REFERENCES, Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.schema import parts_of_name
@@ -30,6 +33,12 @@ from potfit.train.settings.terms import (
     with_energy_weight,
 )
 from potfit.train.setup import defaults, fine_tuning
+from potfit.train.setup.charge_states import (
+    less_state_energies,
+    state_energies,
+    takes_states,
+    with_electrons,
+)
 from potfit.train.setup.energy_zero import references_beside
 from potfit.train.setup.extent import MOST_REPEATS, extent_of, repeated, repeats_of
 from potfit.train.setup.inputs import SPLIT_VERSION, Inputs, audit, hold_out, hold_out_of_stream
@@ -66,8 +75,13 @@ def prepare(
     if stream is not None and fraction is not None:
         stream, sets["valid"] = hold_out_of_stream(stream, fraction, settings.seed, split)
     train = train if isinstance(train, Dataset) else (stream or train).sample()
+    several = takes_states(settings, hooks, stream is not None)
+    if stored is not None and not has_custom_part(stored["model"]):
+        several = "states" in abilities_of(rebuild(stored["model"])).inputs
     if stored is None and not hooks.topology:
-        audit(train, inputs.others.get("valid"), settings, warn, inputs.others.get("test"))
+        audit(train, inputs.others.get("valid"), settings, warn, inputs.others.get("test"), several)
+    if stream is not None and _needs_mesh(settings, hooks):
+        raise PotfitError("A streamed set cannot be fitted with long_range. Set stream to false.")
 
     train = weigh_groups(train, settings)
     sets = {name: weigh_groups(data, settings) for name, data in sets.items()}
@@ -92,7 +106,7 @@ def prepare(
             "Give it labels of the kinds that are trained on, or set select_by."
         )
     passes_messages = settings.model in (None, "equivariant") and settings.layers != 1
-    sample = defaults.Sample(train)
+    sample = defaults.Sample(train, settings.long_range)
     cutoff = settings.cutoff or defaults.choose_cutoff(sample, passes_messages)
     settings = settings.model_copy(update={"validation_fraction": fraction, "cutoff": cutoff})
 
@@ -100,6 +114,11 @@ def prepare(
     if priors is not None:
         sets = less_priors(given, priors)
         train = sets["train"]
+    by_state = (
+        {} if settings.ignore_faults and not several else state_energies(train, hooks, several)
+    )
+    sets = {name: less_state_energies(data, by_state) for name, data in sets.items()}
+    train = sets["train"]
     references = _references(train, settings, hooks, stored)
     model, params, anchors = _given_model(hooks), None, None
     fields = sorted({*hooks.fields, *hooks.targets} - {label.name for label in hooks.labels})
@@ -110,6 +129,7 @@ def prepare(
             stored is None
             and stream is None
             and "energy" in terms
+            and set(by_state) <= {(0, 0)}
             and _learns_vacancies(settings, hooks)
         )
         settings = settings.model_copy(update={"vacancy_frames": _VACANCY_FRAMES * wanted})
@@ -127,10 +147,17 @@ def prepare(
             energies,
             str(settings.dtype),
             labels,
-            abilities_of(model).inputs,
+            _inputs(model, settings, by_state),
         )
         for name, data in sets.items()
     }
+    if _needs_mesh(settings, hooks):
+        # One program scores all sets.
+        cells, pbc = (
+            np.concatenate([getattr(own, n) for own in sets.values()]) for n in ("cells", "pbc")
+        )
+        for loader in loaders.values():
+            loader.edges = dataclasses.replace(loader.edges, mesh=mesh_for(cells, pbc, cutoff))
     if priors is not None:
         exclude_pairs(loaders.values(), priors, hooks.model or settings.model)
     if not len(loaders["train"].edges.vectors):
@@ -158,6 +185,7 @@ def prepare(
     elif model is None:
         built = build_named_model(settings, loaders, references, extent, sample, seconds, scale)
         settings, model, params, references, anchors = built
+        model = with_electrons(model, settings, tuple(by_state))
         if priors is not None:
             model, params = without_core(model, params)
     elif REFERENCES not in settings.frozen and not direct:
@@ -176,11 +204,24 @@ def prepare(
     unlabelled = 0 if stream else int((~useful).sum())
     plan = Plan(
         settings, hooks, layout, model, params, references, unit, terms, packed,
-        given, stream, unlabelled, settings.time or seconds, split, anchors,
+        given, stream, unlabelled, settings.time or seconds, split, anchors, by_state,
     )  # fmt: skip
     return (
         plan if direct else dataclasses.replace(plan, settings=_with_schedule(plan, sample, scale))
     )
+
+
+def _needs_mesh(settings: Settings, hooks: Hooks) -> bool:
+    return settings.long_range or "mesh" in abilities_of(_given_model(hooks)).inputs
+
+
+def _inputs(
+    model: Model | None, settings: Settings, by_state: dict[State, float]
+) -> tuple[str, ...]:
+    """Those of the model, or of the one that will be built."""
+    if model is None:
+        model = with_electrons(Sum((Equivariant((1,)),)), settings, tuple(by_state))
+    return abilities_of(model).inputs
 
 
 def _learns_vacancies(settings: Settings, hooks: Hooks) -> bool:
@@ -261,6 +302,8 @@ def _with_schedule(plan: Plan, sample: defaults.Sample, scale: float) -> Setting
     drawn = np.concatenate([group.frames for group in sets["train"].groups])
     work = scale * frame_work(plan.train.edges)[drawn].sum()
     chosen: dict[str, Any] = {"learning_rate": defaults.choose_rate(settings, plan.hooks, sample)}
+    passes = plan.seconds * device_profile().training_rate / work
+    chosen["weight_decay"] = defaults.choose_weight_decay(settings, plan.hooks, sample, passes)
     if not (settings.validation_interval or settings.validation_steps):
         valid_batches = len(sets["valid"].plan()) if "valid" in sets else 0
         chosen["validation_interval"] = defaults.choose_validation_interval(
