@@ -228,6 +228,10 @@ class Potential:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An OpenMM system that an earlier version saved lacks the newer fields.
+        Potential.__init__(self, **state)
+
     def __repr__(self) -> str:
         symbols = " ".join(name_of(number, self.topology) for number in self.elements)
         count = sum(leaf.size for leaf in jax.tree.leaves(self.params))
