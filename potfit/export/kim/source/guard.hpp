@@ -34,7 +34,8 @@ class Guard {
     if (*end || !(limit_ > 0))
       throw std::runtime_error("POTFIT_MAX_UNCERTAINTY must be a positive force in eV/A, or inf.");
     if (is_on() && !factors_.size())
-      throw std::runtime_error("POTFIT_MAX_UNCERTAINTY is set, but this export has no uncertainty.");
+      throw std::runtime_error(
+          "POTFIT_MAX_UNCERTAINTY is set, but this export has no uncertainty.");
   }
 
   bool is_on() const { return std::isfinite(limit_); }
@@ -79,14 +80,16 @@ class Guard {
     for (Index atom = 0; atom < structure.atoms; ++atom)
       if (atom != center && squared_distance(structure, center, atom) < reach_ * reach_)
         atoms.push_back(atom);
-    std::fprintf(file, "%zu\nProperties=species:S:1:pos:R:3 pbc=\"F F F\" center_uncertainty=%.6g\n",
+    std::fprintf(file,
+                 "%zu\nProperties=species:S:1:pos:R:3 pbc=\"F F F\" center_uncertainty=%.6g\n",
                  atoms.size(), uncertainty);
     for (Index atom : atoms) {
       const double* place = structure.positions + 3 * atom;
       std::fprintf(file, "%s %.8f %.8f %.8f\n", symbols_[structure.species[atom]].c_str(), place[0],
                    place[1], place[2]);
     }
-    return std::fclose(file) ? name + " could not be completed." : "Its surroundings are in " + name + ".";
+    return std::fclose(file) ? name + " could not be completed."
+                             : "Its surroundings are in " + name + ".";
   }
 
   std::vector<std::string> symbols_;

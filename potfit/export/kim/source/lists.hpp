@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-
 #include "interface.h"
 #include "kim_api.hpp"
 #include "simd.hpp"
@@ -39,7 +38,8 @@ inline double squared_distance(const PotfitStructure& structure, Index first, In
 class ListCheck {
  public:
   void run(const PotfitStructure& structure, double cutoff) {
-    Index left = next_ ? kAtomsPerCall : std::max(kAtomsPerCall, kFirstPairs / (structure.atoms + 1));
+    Index left =
+        next_ ? kAtomsPerCall : std::max(kAtomsPerCall, kFirstPairs / (structure.atoms + 1));
     for (Index tried = 0; tried < structure.atoms && left > 0; ++tried) {
       const int atom = int(next_++ % structure.atoms);
       if (!structure.counted[atom]) continue;
@@ -72,14 +72,14 @@ class ListCheck {
   // An atom that is in no list was taken out on purpose, as `fix gcmc` does it.
   static bool is_present(const PotfitStructure& structure, int atom) {
     for (int other = 0; other < structure.atoms; ++other)
-      if (structure.counted[other] && squared_distance(structure, atom, other) < kListed * kListed &&
+      if (structure.counted[other] &&
+          squared_distance(structure, atom, other) < kListed * kListed &&
           lists(structure, other, atom))
         return true;
     return false;
   }
 
   Index next_ = 0;
-  
 };
 
 }  // namespace potfit

@@ -48,14 +48,14 @@ class Model {
     int failed = call("ModelCreate_ConvertUnit", length, constant("ENERGY_UNIT_eV"), charge,
                       temperature, time, length, energy_unit, charge, temperature, time, 0.0, 1.0,
                       0.0, 0.0, 0.0, &electronvolt_);
-    failed |= call("ModelCreate_SetUnits", create, length, energy_unit,
-                   constant("CHARGE_UNIT_unused"), constant("TEMPERATURE_UNIT_unused"),
-                   constant("TIME_UNIT_unused"));
+    failed |=
+        call("ModelCreate_SetUnits", create, length, energy_unit, constant("CHARGE_UNIT_unused"),
+             constant("TEMPERATURE_UNIT_unused"), constant("TIME_UNIT_unused"));
     failed |= call("ModelCreate_SetModelNumbering", create, constant("NUMBERING_zeroBased"));
     for (std::size_t species = 0; species < symbols_.size(); ++species)
-      failed |= call("ModelCreate_SetSpeciesCode", create,
-                     call<kim::Name>("SpeciesName_FromString", symbols_[species].c_str()),
-                     int(species));
+      failed |=
+          call("ModelCreate_SetSpeciesCode", create,
+               call<kim::Name>("SpeciesName_FromString", symbols_[species].c_str()), int(species));
     call<void>("ModelCreate_SetInfluenceDistancePointer", create, &reach_);
     call<void>("ModelCreate_SetNeighborListPointers", create, 1, &cutoff_, &skips_ghosts_);
     if (failed) throw std::runtime_error("KIM refused the model. kim.log has the reason.");

@@ -108,8 +108,8 @@ class Ace : public Term {
 
   Real cutoff_;
   Harmonics sphere_;
-  Weights radial_;  // (pairs, waves, elements × radial functions)
-  Array weights_;   // (elements, basis functions)
+  Weights radial_;              // (pairs, waves, elements × radial functions)
+  Array weights_;               // (elements, basis functions)
   std::vector<int> functions_;  // (terms)
   Array coefficients_;          // (terms)
   std::vector<int> factors_;    // (terms, 4)

@@ -21,12 +21,18 @@ constexpr int kAtomsPerThread = 16;
 Term* read_term(Reader& reader) {
   // parameters.py has the same order.
   switch (reader.integer()) {
-    case 0: return new Network(reader);
-    case 1: return new Core(reader);
-    case 2: return new PairTable(reader);
-    case 3: return new Splines(reader);
-    case 4: return new Ace(reader);
-    default: throw DamagedParameters();
+    case 0:
+      return new Network(reader);
+    case 1:
+      return new Core(reader);
+    case 2:
+      return new PairTable(reader);
+    case 3:
+      return new Splines(reader);
+    case 4:
+      return new Ace(reader);
+    default:
+      throw DamagedParameters();
   }
 }
 

@@ -44,8 +44,8 @@ class Expansion {
     for (int begin = 0, end = 0; begin < count; begin = end) {
       const int species = edges.first[begin].species;
       while (end < count && edges.first[end].species == species) ++end;
-      multiply(out.from(begin), transposed(source.from(0, begin)), weights[own * elements + species],
-               end - begin, weights.columns, weights.rows);
+      multiply(out.from(begin), transposed(source.from(0, begin)),
+               weights[own * elements + species], end - begin, weights.columns, weights.rows);
     }
   }
 

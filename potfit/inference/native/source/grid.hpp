@@ -36,8 +36,8 @@ class Grid {
   }
 
   // Gives the gradients by the two factors.
-  void backward(Rows by_left, Rows by_right, Rows by_out, Rows on_grid, Rows scratch,
-                int channels, Mode mode) const {
+  void backward(Rows by_left, Rows by_right, Rows by_out, Rows on_grid, Rows scratch, int channels,
+                Mode mode) const {
     evaluate(scratch, by_out, channels);
     pointwise<true>(on_grid, scratch, channels);
     const bool adjacent = by_right.data == by_left.data + channels;

@@ -27,9 +27,9 @@ struct PotfitStructure {
 struct PotfitResults {
   // Whether the next three have a leading axis of members, in the place of their mean.
   int64_t by_member;
-  double* energies;  // (atoms)
-  double* forces;    // (atoms, 3)
-  double* virials;   // (atoms, 6) derivatives by strain, as xx yy zz yz xz xy.
+  double* energies;   // (atoms)
+  double* forces;     // (atoms, 3)
+  double* virials;    // (atoms, 6) derivatives by strain, as xx yy zz yz xz xy.
   double* gradients;  // (pairs, 3) of the mean energy by each vector. They need `starts`.
   // These are the first member's, for the counted atoms. estimator.py defines them.
   void* features;      // (atoms, features) reals.

@@ -97,9 +97,9 @@ constexpr int kTileRows = 6;
 // (rows, depth) times (depth, columns). It writes whole vectors, and so beyond the last column.
 __attribute__((noinline)) inline void multiply(Rows out, Factor left, Rows right, Index rows,
                                                Index columns, Index depth, Mode mode = kReplace) {
-  static constexpr decltype(&multiply_rows<1>) kKernels[] = {
-      multiply_rows<1>, multiply_rows<2>, multiply_rows<3>,
-      multiply_rows<4>, multiply_rows<5>, multiply_rows<6>};
+  static constexpr decltype(&multiply_rows<1>) kKernels[] = {multiply_rows<1>, multiply_rows<2>,
+                                                             multiply_rows<3>, multiply_rows<4>,
+                                                             multiply_rows<5>, multiply_rows<6>};
   while (rows > 0) {
     // Two tiles of middling height are faster than a full and a flat one.
     const Index height = rows >= 2 * kTileRows ? kTileRows : rows > kTileRows ? rows / 2 : rows;

@@ -152,12 +152,12 @@ class Network : public Term {
         expansion.from_moments(worker.gradients, by_inputs, layer.sphere.size(), layer.filters,
                                radial_.elements());
       else
-        layer.convolution.backward(worker.gradients, worker.by_sent[(pass.layer - 1) % 2], by_inputs,
-                                   expansion, pass.domain, layers_[pass.layer - 1].sent,
+        layer.convolution.backward(worker.gradients, worker.by_sent[(pass.layer - 1) % 2],
+                                   by_inputs, expansion, pass.domain, layers_[pass.layer - 1].sent,
                                    layer.filters, radial_.elements(), worker.scratch);
       if (pass.is_first)
         block.switches[atom].backward(worker.gradients.by_lengths[0], expansion.width,
-                                       learned_[first + atom]);
+                                      learned_[first + atom]);
       expansion.add_to(pass.tally, worker.gradients, layer.sphere);
     }
   }

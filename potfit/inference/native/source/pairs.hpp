@@ -51,8 +51,8 @@ class Core : public PairTerm {
       repulsion.derivative -= part * (decay + 1 / distance);
     }
     const Curve share = smooth_step((ranges_[pair] - distance) / widths_[pair]);
-    return {share.value * repulsion.value,
-            share.value * repulsion.derivative - share.derivative / widths_[pair] * repulsion.value};
+    return {share.value * repulsion.value, share.value * repulsion.derivative -
+                                               share.derivative / widths_[pair] * repulsion.value};
   }
 
   Array widths_, factors_, inverse_lengths_;  // (elements, elements)
@@ -63,7 +63,10 @@ class Core : public PairTerm {
 class PairTable : public PairTerm {
  public:
   explicit PairTable(Reader& reader)
-      : PairTerm(reader), start_(reader.number()), step_(reader.number()), points_(reader.array()) {}
+      : PairTerm(reader),
+        start_(reader.number()),
+        step_(reader.number()),
+        points_(reader.array()) {}
 
  private:
   Curve pair_energy(int pair, double distance) const override {

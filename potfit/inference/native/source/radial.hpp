@@ -77,7 +77,8 @@ class Radial {
     Vector lower = Real(0.5) * inverse;
     for (int power = 1; power < fade_power_; ++power) lower *= nearness;
     const Vector envelope = lower * nearness, swing = Real(kPi) * envelope * by_length;
-    const Vector decline = -by_length * (Real(2 * fade_power_) * scaled * lower + envelope * inverse);
+    const Vector decline =
+        -by_length * (Real(2 * fade_power_) * scaled * lower + envelope * inverse);
 
     Vector half_sine, half_cosine;
     sine_and_cosine(Real(kPi / 2) * scaled, half_sine, half_cosine);

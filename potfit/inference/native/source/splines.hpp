@@ -72,7 +72,8 @@ class Splines : public Term {
     basis.add_to(tally.features[row] + pair_features());
     alone.add_to(tally.features[row] + pair_features(), -1);
 
-    const double by_density = energy.derivative * intervals * saturation_ * power / highest_density_;
+    const double by_density =
+        energy.derivative * intervals * saturation_ * power / highest_density_;
     Index index = domain.first_edge(row);
     for (const Edge& edge : domain.edges(row))
       tally.add_along(index++, edge, by_density * density_of(own, edge).derivative);

@@ -60,7 +60,8 @@ inline void run_shares(Share whole, int threads) {
     shares[thread].end = int(Index(whole.end) * (thread + 1) / threads);
   }
   int started = 1;
-  while (started < threads && !pthread_create(&handles[started], nullptr, run_share, &shares[started]))
+  while (started < threads &&
+         !pthread_create(&handles[started], nullptr, run_share, &shares[started]))
     ++started;
   // This thread also does the shares for which the system had no thread.
   for (int thread = started; thread <= threads; ++thread) run_share(&shares[thread % threads]);

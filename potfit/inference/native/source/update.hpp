@@ -75,7 +75,8 @@ class Update {
       array->reshape(kBlock, invariants_.weights.rows);
     for (Matrix* array : {&own.hidden, &own.slopes, &own.by_hidden})
       array->reshape(kBlock, hidden());
-    for (Matrix* array : {&own.gates, &own.by_gates}) array->reshape(kBlock, gates_.weights.columns);
+    for (Matrix* array : {&own.gates, &own.by_gates})
+      array->reshape(kBlock, gates_.weights.columns);
     own.on_grid.reshape(kBlock * Index(products_.size()) * points(), 2 * channels_);
     own.scratch.reshape(points(), 2 * channels_);
   }
@@ -108,7 +109,8 @@ class Update {
       apply(state, product, products_[number].mixing.weights, own.atoms, kAdd);
     }
     for (int atom = 0; atom < own.atoms; ++atom)
-      contract({own.invariants[atom], channels_}, state[atom], factors[atom].from(0, 2 * channels_));
+      contract({own.invariants[atom], channels_}, state[atom],
+               factors[atom].from(0, 2 * channels_));
     dense(own.hidden, own.invariants, invariants_.weights, own.atoms);
     activate(own);
     dense(own.gates, own.hidden, gates_.weights, own.atoms);
@@ -124,13 +126,15 @@ class Update {
     for (int atom = 0; atom < own.atoms; ++atom) {
       const Rows out{kept[atom], channels_}, gates{own.gates[atom], channels_};
       for (std::size_t index = 0; index < sent_components_.size(); ++index) {
-        const Real *values = state[atom][sent_components_[index]], *gate = gates[1 + sent_degrees_[index]];
+        const Real *values = state[atom][sent_components_[index]],
+                   *gate = gates[1 + sent_degrees_[index]];
         for (int c = 0; c < channels_; c += kLanes)
           at(out[index] + c) = at(values + c) * (1 + at(gate + c));
       }
       add(out, gates, 1, channels_);
     }
-    apply({sent, channels_}, {kept, channels_}, messages_.weights, own.atoms, kReplace, sent_degrees_);
+    apply({sent, channels_}, {kept, channels_}, messages_.weights, own.atoms, kReplace,
+          sent_degrees_);
   }
 
   // From the gradients by the atoms' energies, and by what they keep and send, to `by_inputs`.
@@ -194,7 +198,9 @@ class Update {
   int points() const { return products_[0].grid.points(); }
 
   // The further vector keeps the atoms of a block from meeting in the same sets of the cache.
-  void reshape(Matrix& array, Index width) const { array.reshape(kBlock, components_ * width + 16); }
+  void reshape(Matrix& array, Index width) const {
+    array.reshape(kBlock, components_ * width + 16);
+  }
 
   Rows on_grid(const Activations& own, std::size_t number, int atom) const {
     return own.on_grid.from(Index(number * kBlock + atom) * points());
@@ -205,8 +211,8 @@ class Update {
                     const std::vector<int>& degrees) {
     for (std::size_t index = 0; index < degrees.size(); ++index)
       if (degrees[index] < weights.count)
-        multiply(out.component(int(index)), in.component(int(index)), weights[degrees[index]], atoms,
-                 weights.columns, weights.rows, mode);
+        multiply(out.component(int(index)), in.component(int(index)), weights[degrees[index]],
+                 atoms, weights.columns, weights.rows, mode);
   }
   void apply(Features out, Features in, const Weights& weights, int atoms,
              Mode mode = kReplace) const {
