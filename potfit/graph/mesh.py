@@ -33,7 +33,8 @@ def mesh_for(cells: np.ndarray, pbc: np.ndarray, cutoff: float) -> Mesh:
             "along none. Make a slab periodic, with the vacuum that its reference calculation has."
         )
     lengths = np.linalg.norm(cells[periodic], axis=2).max(axis=0, initial=0)
-    needed = np.ceil(lengths * _POINTS_PER_CUTOFF / cutoff).astype(int).tolist()
+    # The energy takes a small step where the mesh changes, which must not be at a round length.
+    needed = np.ceil(lengths * _POINTS_PER_CUTOFF / cutoff - 1 / math.pi).astype(int).tolist()
     remedy = "Make a molecule in a large empty box non-periodic."
     require_within(math.prod(needed), MOST_MESH_POINTS, "The number of mesh points", remedy)
     points = tuple(own and next_fast_len(max(own, 6), real=True) for own in needed)

@@ -120,7 +120,7 @@ def test_made_up_vacancies_have_about_the_right_energy_and_give_way_to_real_ones
     frames = crystals(["Cu"], 35, 3.6, 0.2, cubic=True)
     slabs = [fcc100("Cu", (1, 1, layers), a=3.6, vacuum=6.0, periodic=True) for layers in (5, 6)]
     (made_up,) = vacancy_frames(labelled(frames + slabs), 5.0, 4)
-    assert made_up.atom_counts.tolist() == [31] * 4
+    assert made_up.atom_counts.tolist() == [255, 31, 31, 31]
     true = labelled([Atoms(atoms) for atoms in made_up.to_atoms()])
     # The vacancy's energy is 1.2 eV.
     np.testing.assert_allclose(made_up.energies, true.energies, atol=0.25)
