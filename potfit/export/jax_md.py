@@ -121,7 +121,9 @@ class JaxMD:
             potential, constant = in_state(potential, state), potential.states[state]
         potential, self._mesh = for_dynamics(potential), None
         if "mesh" in potential.abilities.inputs:
-            self._mesh = mesh_for(atoms.cell.array[None], atoms.pbc[None], potential.cutoff)
+            self._mesh = mesh_for(
+                atoms.cell.array[None], atoms.pbc[None], np.array([len(atoms)]), potential.cutoff
+            )
         else:
             require_edges_alone(potential.model, "the route to jax-md")
         species = potential.species_of(atoms)

@@ -76,7 +76,9 @@ class Edges:
         return dataclasses.replace(
             self,
             states=states() if "states" in inputs else None,
-            mesh=mesh_for(self.cells, self.pbc, self.cutoff) if "mesh" in inputs else None,
+            mesh=mesh_for(self.cells, self.pbc, self.atom_counts, self.cutoff)
+            if "mesh" in inputs
+            else None,
         )
 
     def shortest(self, species: np.ndarray, count: int) -> np.ndarray:

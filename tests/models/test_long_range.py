@@ -78,10 +78,13 @@ write_dump all custom forces fx fy fz modify sort id format float %.12g
 """
 
 
-def test_a_skewed_cell_matches_the_ewald_sum_of_lammps(tmp_path):
+@pytest.mark.parametrize("vacuum", [0, 12], ids=["dense", "sparse"])
+def test_a_skewed_cell_matches_the_ewald_sum_of_lammps(tmp_path, vacuum):
     atoms = bulk("NaCl", "rocksalt", a=5.8, cubic=True) * (2, 1, 1)
     atoms.set_cell(atoms.cell + np.tri(3, k=-1) * 0.5, scale_atoms=True)
     atoms.rattle(0.12, seed=0)
+    atoms.cell += vacuum * np.eye(3)
+    atoms.positions[::3] += atoms.cell[1]
     atoms.set_initial_charges(np.where(atoms.numbers == 11, 1, -1))
     ase.io.write(
         tmp_path / "ions.data", atoms, format="lammps-data", atom_style="charge", masses=True

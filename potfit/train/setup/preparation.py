@@ -153,11 +153,13 @@ def prepare(
     }
     if _needs_mesh(settings, hooks):
         # One program scores all sets.
-        cells, pbc = (
-            np.concatenate([getattr(own, n) for own in sets.values()]) for n in ("cells", "pbc")
+        cells, pbc, sizes = (
+            np.concatenate([getattr(own, name) for own in sets.values()])
+            for name in ("cells", "pbc", "atom_counts")
         )
+        mesh = mesh_for(cells, pbc, sizes, cutoff)
         for loader in loaders.values():
-            loader.edges = dataclasses.replace(loader.edges, mesh=mesh_for(cells, pbc, cutoff))
+            loader.edges = dataclasses.replace(loader.edges, mesh=mesh)
     if priors is not None:
         exclude_pairs(loaders.values(), priors, hooks.model or settings.model)
     if not len(loaders["train"].edges.vectors):
