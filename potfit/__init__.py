@@ -7,6 +7,7 @@ from potfit.exceptions import PotfitError, PotfitWarning
 from potfit.support.backport import restore_dataclasses
 
 if TYPE_CHECKING:
+    from potfit.active.growing import grow
     from potfit.audit.inspection import inspect
     from potfit.data import Dataset, read
     from potfit.data.labels import Label
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from potfit.evaluation.results import evaluate
     from potfit.inference.calculator import Calculator, UncertaintyError, UncertaintyWarning
     from potfit.potential import Potential, load
+    from potfit.properties.computing import compute_properties
     from potfit.properties.vibrations import vibrations
     from potfit.stability import check
     from potfit.train import FitResult, fit, fit_stepwise
@@ -39,9 +41,11 @@ __all__ = [
     "calibrate",
     "check",
     "compare",
+    "compute_properties",
     "evaluate",
     "fit",
     "fit_stepwise",
+    "grow",
     "inspect",
     "load",
     "read",
@@ -63,9 +67,11 @@ _HOMES = {
     "calibrate": "potfit.uncertainty.calibration",
     "check": "potfit.stability",
     "compare": "potfit.evaluation.comparison",
+    "compute_properties": "potfit.properties.computing",
     "evaluate": "potfit.evaluation.results",
     "fit": "potfit.train",
     "fit_stepwise": "potfit.train",
+    "grow": "potfit.active.growing",
     "inspect": "potfit.audit.inspection",
     "load": "potfit.potential",
     "read": "potfit.data",

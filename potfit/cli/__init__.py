@@ -15,6 +15,8 @@ from potfit.cli.data import convert, inspect
 from potfit.cli.evaluate import evaluate
 from potfit.cli.export import export
 from potfit.cli.fit import fit, template
+from potfit.cli.grow import grow
+from potfit.cli.properties import properties
 from potfit.cli.streams import flush_or_discard, prepare_streams
 from potfit.cli.uncertainty import calibrate, select
 from potfit.exceptions import PotfitError
@@ -27,10 +29,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("fit")(fit)
+app.command("grow")(grow)
 app.command("eval")(evaluate)
 app.command("inspect")(inspect)
 app.command("convert")(convert)
 app.command("check")(check)
+app.command("properties")(properties)
 app.command("calibrate")(calibrate)
 app.command("select")(select)
 app.command("export")(export)

@@ -10,6 +10,11 @@ from potfit.cli.reading import FILES_HELP, with_reading_flags
 from potfit.cli.streams import flush_or_discard
 from potfit.exceptions import PotfitError
 
+CHANGES = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Any setting of potfit template. Repeatable."),
+]
+
 
 @with_reading_flags
 def fit(
@@ -58,10 +63,7 @@ def fit(
     memory_limit: Annotated[
         str | None, Option(metavar="2GB", help="Split batches to keep a step within this.")
     ] = None,
-    changes: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Any setting of potfit template. Repeatable."),
-    ] = None,
+    changes: CHANGES = None,
     out: Annotated[
         Path, Option(metavar="DIR", help="Folder for the results. The same command resumes.")
     ] = Path("run"),
@@ -87,7 +89,6 @@ def fit(
     from potfit.runs.processes import connect
     from potfit.train.fitting import complete
     from potfit.train.run import Run
-    from potfit.train.settings.config import merged, present
 
     flags: dict[str, Any] = {"model": model, "epochs": epochs, "time": time, "seed": seed}
     flags |= {"cutoff": cutoff, "dtype": dtype, "ensemble": ensemble, "preset": preset}
@@ -98,10 +99,7 @@ def fit(
         "also_fit": also_fit or None,
         "dispersion": dispersion,
     }
-    settings: dict[str, Any] = {}
-    for change in changes or []:
-        settings = merged(settings, present(_parse_change(change)))
-    settings = merged(settings, present(flags))
+    settings = settings_from(changes, flags)
     connect(coordinator, processes, process_id)
     sources = {"train": files, "valid": valid or None, "test": test or None}
     try:
@@ -116,6 +114,16 @@ def template() -> None:
     from potfit.train.settings import config
 
     print(config.template(), end="")
+
+
+def settings_from(changes: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings of `--set`, and over them those of the flags that were given."""
+    from potfit.train.settings.config import merged, present
+
+    settings: dict[str, Any] = {}
+    for own in [*map(_parse_change, changes or []), flags]:
+        settings = merged(settings, present(own))
+    return settings
 
 
 def _parse_change(change: str) -> dict[str, Any]:

@@ -9,6 +9,11 @@ import typer
 
 FILES_HELP = "Files, globs or folders. FILE::option=value sets an option for one of them."
 
+METHOD_HELP = (
+    "It is emt, xtb, the path of a potential, or package.module:function for a function that "
+    "returns an ASE calculator."
+)
+
 # Option of `potfit.read` -> its type, the name of its value in the help, and the help.
 _FLAGS: dict[str, tuple[type, str | None, str]] = {
     "format": (str, "NAME", "The format, if the content does not show it."),
@@ -43,7 +48,9 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Add the flags to a typer command, which gets those given as its `read_options: dict`."""
     signature = inspect.signature(command, eval_str=True)
     parameters = [p for p in signature.parameters.values() if p.name != "read_options"]
-    for name, (kind, metavar, text) in _FLAGS.items():
+    # A flag of the command's own keeps its name. FILE::option=value still reaches the other.
+    flags = {name: own for name, own in _FLAGS.items() if name not in signature.parameters}
+    for name, (kind, metavar, text) in flags.items():
         option = typer.Option("--" + name.replace("_", "-"), metavar=metavar, help=text)
         parameters.append(
             inspect.Parameter(
@@ -56,7 +63,7 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
-        values = {name: arguments.pop(f"read_{name}") for name in _FLAGS}
+        values = {name: arguments.pop(f"read_{name}") for name in flags}
         given = {
             name: value
             for name, value in values.items()

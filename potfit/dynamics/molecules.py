@@ -8,6 +8,8 @@ from potfit.graph.edges import structure_edges
 
 # A bond is made within the first multiple of the sum of radii, and lost beyond the second.
 _BONDED, _BROKEN = 1.25, 1.8
+# A bond within this multiple is a double bond.
+_DOUBLE = 0.9
 # The bonds of metals and ions come and go in any liquid.
 _COVALENT = [atomic_numbers[symbol] for symbol in "H B C N O F Si P S Cl As Se Br I".split()]  # noqa: SIM905
 
@@ -48,3 +50,39 @@ class BondWatch:
         homes[owners] = now[by_size[firsts]]
         strayed |= ~hydrogen & (now != homes[start])
         return int(self._covalent[strayed.argmax()]) if strayed.any() else None
+
+
+def bonds_of(atoms: Atoms) -> np.ndarray:
+    """(atoms, atoms) whether two atoms of a molecule are bonded."""
+    radii, distances = covalent_radii[atoms.numbers], atoms.get_all_distances()
+    return (distances > 0) & (distances < _BONDED * np.add.outer(radii, radii))
+
+
+def torsions_of(atoms: Atoms) -> dict[tuple[int, int, int, int], np.ndarray]:
+    """For each single bond outside rings: four atoms along it, and the atoms that turn with it."""
+    from scipy.sparse.csgraph import connected_components
+
+    bonded, radii, found = bonds_of(atoms), covalent_radii[atoms.numbers], {}
+    for near, far in np.argwhere(np.triu(bonded)).tolist():
+        cut = bonded.copy()
+        cut[near, far] = cut[far, near] = False
+        sides = connected_components(cut)[1]
+        first, last = (
+            [own for own in np.flatnonzero(cut[end]) if atoms.get_angle(own, end, other) < 165]
+            for end, other in ((near, far), (far, near))
+        )
+        single = atoms.get_distance(near, far) > _DOUBLE * radii[[near, far]].sum()
+        if first and last and single and sides[near] != sides[far]:
+            start, end = (int(max(own, key=atoms.numbers.__getitem__)) for own in (first, last))
+            found[start, near, far, end] = np.flatnonzero(sides == sides[far])
+    return found
+
+
+def is_molecular(atoms: Atoms) -> bool:
+    """Whether some atoms form a molecule of nonmetals with hydrogen, or one among several."""
+    covalent = atoms[np.isin(atoms.numbers, _COVALENT)]
+    if not len(covalent):
+        return False
+    labels = molecules(covalent, _BONDED)
+    sizes = np.bincount(labels)
+    return bool((sizes[labels[covalent.numbers == 1]] > 1).any() or (sizes > 1).sum() > 1)

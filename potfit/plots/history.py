@@ -88,3 +88,16 @@ def _rows_of(history: Any) -> History:
         raise PotfitError(
             f"{path}: cannot be read as a history ({error}). Give the folder that a fit wrote."
         ) from error
+
+
+def round_errors(rounds: Sequence[Mapping[str, Any]], *, ax: Axes | None = None) -> Axes:
+    """The force error on each round's frames of `grow`, against the labels that came before."""
+    ax, entries = axes_or_new(ax), []
+    before = np.cumsum([0] + [row["labels"] for row in rounds])[:-1]
+    for key, style, label in (("forces_rmse", "o-", "found"), ("expected", "s--", "expected")):
+        errors = 1000 * np.array([row[key] for row in rounds], float)
+        entries.append((ax.plot(before, errors, style, markersize=4)[0], label))
+    ax.grid(alpha=0.25)
+    add_legend(ax, entries)
+    ax.set(xlabel="Labels that were trained on", ylabel="Force RMSE on the next (meV/Å)", ylim=0)
+    return ax

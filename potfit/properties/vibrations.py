@@ -51,6 +51,15 @@ def vibrations(potential: PotentialLike, atoms: Atoms) -> Vibrations:
         warn(
             f"A force is {largest:.2g} eV/Å, so these are no true vibrations. Relax the structure."
         )
+    found = normal_modes(atoms, calculator.get_hessian(atoms))
+    if BORN.name not in calculator.implemented_properties:
+        return found
+    slopes = np.einsum("apk,mak->mp", calculator.get_property(BORN.name, atoms), found.modes)
+    return dataclasses.replace(found, intensities=_INTENSITY * (slopes**2).sum(axis=1))
+
+
+def normal_modes(atoms: Atoms, hessian: np.ndarray) -> Vibrations:
+    """For second derivatives (3 atoms, 3 atoms) in eV/Å²."""
     roots = np.sqrt(atoms.get_masses())[:, None]
     rigid = [roots * axis for axis in np.eye(3)]
     if not atoms.pbc.any():
@@ -58,9 +67,6 @@ def vibrations(potential: PotentialLike, atoms: Atoms) -> Vibrations:
         rigid += [roots * np.cross(axis, arms) for axis in np.eye(3)]
     _, sizes, directions = np.linalg.svd(np.reshape(rigid, (len(rigid), -1)))
     inner = directions[(sizes**2 > _LINEAR * sizes[0] ** 2).sum() :] / roots.repeat(3)
-    squares, vectors = np.linalg.eigh(inner @ calculator.get_hessian(atoms) @ inner.T)
-    modes, intensities = (vectors.T @ inner).reshape(-1, len(atoms), 3), None
-    if BORN.name in calculator.implemented_properties:
-        slopes = np.einsum("apk,mak->mp", calculator.get_property(BORN.name, atoms), modes)
-        intensities = _INTENSITY * (slopes**2).sum(axis=1)
-    return Vibrations(_WAVENUMBER * np.sign(squares) * np.sqrt(np.abs(squares)), modes, intensities)
+    squares, vectors = np.linalg.eigh(inner @ hessian @ inner.T)
+    frequencies = _WAVENUMBER * np.sign(squares) * np.sqrt(np.abs(squares))
+    return Vibrations(frequencies, (vectors.T @ inner).reshape(-1, len(atoms), 3), None)

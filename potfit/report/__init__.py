@@ -9,13 +9,21 @@ from potfit.evaluation.errors import Errors
 from potfit.evaluation.results import Evaluation
 from potfit.exceptions import PotfitError
 from potfit.potential import Potential
+from potfit.properties.values import Properties
 from potfit.report.contents import Contents, commands_after_evaluation, commands_after_fit
 from potfit.report.figures import draw
 from potfit.report.measuring import measure
 from potfit.report.page import page
+from potfit.report.properties import properties_page
 from potfit.support.destinations import PathLike, atomic_path, check_destination, is_report
+from potfit.support.tables import Table
 
-__all__ = ["check_report_path", "write_evaluation_report", "write_fit_report"]
+__all__ = [
+    "check_report_path",
+    "write_evaluation_report",
+    "write_fit_report",
+    "write_properties_report",
+]
 
 # The first of these that there is tells most about new frames.
 _TITLES = {"test": "test", "valid": "validation", "train": "training"}
@@ -31,6 +39,7 @@ def write_fit_report(
     notes: Sequence[str] = (),
     *,
     errors: Mapping[str, Errors] | None = None,
+    rounds: Table | None = None,
 ) -> None:
     """Write the report of a fit, beside its potential.h5 and config.yaml.
 
@@ -39,6 +48,7 @@ def write_fit_report(
         seconds: The time that it may take. What does not fit is left out, and the page says so.
         notes: The warnings of the fit.
         errors: Those that are known already, by the name of the set.
+        rounds: Those of `grow`, if the fit was its last.
     """
     folder = check_report_path(path).parent
     contents = Contents(
@@ -51,6 +61,7 @@ def write_fit_report(
         settings=settings,
         notes=list(notes),
         commands=commands_after_fit(folder, sets, settings),
+        rounds=rounds,
     )
     _write(path, contents)
 
@@ -75,6 +86,11 @@ def write_evaluation_report(
     _write(path, contents)
 
 
+def write_properties_report(path: PathLike, found: Properties) -> None:
+    """Write the table and the plots of physical properties."""
+    _save(check_report_path(path), properties_page(found))
+
+
 def check_report_path(path: PathLike) -> Path:
     """The path, if it cannot be that of a potential or of data."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
@@ -85,5 +101,9 @@ def check_report_path(path: PathLike) -> Path:
 def _write(path: PathLike, contents: Contents) -> None:
     measure(contents)
     draw(contents)
+    _save(path, page(contents))
+
+
+def _save(path: PathLike, text: str) -> None:
     with atomic_path(Path(path).expanduser()) as temporary:
-        temporary.write_text(page(contents), encoding="utf-8", errors="replace")
+        temporary.write_text(text, encoding="utf-8", errors="replace")

@@ -18,6 +18,7 @@ from potfit.potential import Potential
 from potfit.report.energies import KindErrors
 from potfit.stability.results import Stability
 from potfit.support.messages import warn
+from potfit.support.tables import Table
 
 _MOST_FILES = 8
 
@@ -57,6 +58,7 @@ class Contents:
     commands: Commands
     history: Sequence[Mapping[str, float]] = ()
     notes: Sequence[str] = ()
+    rounds: Table | None = None
     evaluations: dict[str, Evaluation] = dataclasses.field(default_factory=dict)
     energies: dict[str, KindErrors] = dataclasses.field(default_factory=dict)
     problems: list[Problem] | None = None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from potfit.data.labels import LABELS, quantities_of, telling
 from potfit.evaluation.results import Evaluation
 from potfit.report.contents import Contents, Picture
+from potfit.support.wording import capitalized
 
 # On two idle cores.
 _IMPORT_SECONDS, _FIGURE_SECONDS = 0.55, 0.25
@@ -26,43 +27,46 @@ class _Wanted(NamedTuple):
 
 
 def draw(contents: Contents) -> None:
-    """Add the pictures to the contents. The user's own style and figures play no part."""
+    """Add the pictures to the contents."""
     importing = _IMPORT_SECONDS * ("matplotlib.figure" not in sys.modules)
     if contents.seconds_left() < importing + _FIGURE_SECONDS:
         contents.left_out.append(("There was no time for plots.", contents.commands.report))
         return
-    from matplotlib import style
-
     wanted, times = list(_wanted(contents)), list[float]()
     drawn: dict[int, bytes] = {}
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        for index in sorted(range(len(wanted)), key=lambda index: wanted[index].urgency):
-            if contents.seconds_left() < (sum(times) / len(times) if times else 0):
-                missing = f"There was no time for {len(wanted) - len(times)} of the plots."
-                contents.left_out.append((missing, contents.commands.report))
-                break
-            started = monotonic()
-            with contents.attempt(f'The plot "{wanted[index].caption}"', contents.commands.report):
-                drawn[index] = _png(wanted[index].plot)
-            times.append(monotonic() - started)
+    for index in sorted(range(len(wanted)), key=lambda index: wanted[index].urgency):
+        if contents.seconds_left() < (sum(times) / len(times) if times else 0):
+            missing = f"There was no time for {len(wanted) - len(times)} of the plots."
+            contents.left_out.append((missing, contents.commands.report))
+            break
+        started = monotonic()
+        with contents.attempt(f'The plot "{wanted[index].caption}"', contents.commands.report):
+            drawn[index] = png_of(wanted[index].plot)
+        times.append(monotonic() - started)
     for index in sorted(drawn):
         picture = Picture(wanted[index].caption, drawn[index])
         contents.pictures.setdefault(wanted[index].section, []).append(picture)
 
 
-def _png(plot: Callable[..., Any]) -> bytes:
+def png_of(plot: Callable[..., Any]) -> bytes:
+    """What `plot(ax=...)` draws. The user's own style and figures play no part."""
+    from matplotlib import style
     from matplotlib.figure import Figure
 
-    figure, file = Figure(_INCHES, _DOTS_PER_INCH, layout="constrained"), io.BytesIO()
-    plot(ax=figure.subplots())
-    figure.savefig(file, format="png")
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure, file = Figure(_INCHES, _DOTS_PER_INCH, layout="constrained"), io.BytesIO()
+        plot(ax=figure.subplots())
+        figure.savefig(file, format="png")
     return file.getvalue()
 
 
 def _wanted(contents: Contents) -> Iterator[_Wanted]:
     from potfit.plots import curves, history
 
+    if contents.rounds and any(row["forces_rmse"] for row in contents.rounds):
+        caption = "The error on each round's frames, before they were trained on"
+        yield _Wanted(0, "rounds", caption, partial(history.round_errors, contents.rounds))
     if contents.evaluations:
         yield from _of_errors(contents)
     if len(contents.history) > 1:
@@ -107,7 +111,7 @@ def _of_errors(contents: Contents) -> Iterator[_Wanted]:
 
 
 def _title(target: str) -> str:
-    return "Energies" if target == "energy_per_atom" else target.replace("_", " ").capitalize()
+    return "Energies" if target == "energy_per_atom" else capitalized(target)
 
 
 def breakdown_keys(evaluation: Evaluation) -> list[str]:

@@ -1,6 +1,5 @@
 """The page of a report: the values that report.html shows. It has no script and loads nothing."""
 
-import base64
 import math
 import platform
 
@@ -15,7 +14,7 @@ from potfit.report.figures import breakdown_keys, key_name
 from potfit.report.verdict import HEADLINES, judge, relative_force_error
 from potfit.support.machine import core_count
 from potfit.support.tables import Column, Table, render
-from potfit.support.wording import counted, in_thousandths, thousandth_of
+from potfit.support.wording import capitalized, counted, in_thousandths, thousandth_of
 from potfit.support.yaml_text import yaml_text
 
 _KIND_COLUMNS = {
@@ -48,7 +47,6 @@ def page(contents: Contents) -> str:
         breakdown_keys=breakdown_keys,
         key_name=key_name,
         kind_table=lambda key, rows: Table(rows, {"name": Column(key, str, True)} | _KIND_COLUMNS),
-        as_base64=lambda png: base64.b64encode(png).decode(),
         yaml_text=yaml_text,
     )
 
@@ -59,7 +57,7 @@ def _tiles(contents: Contents) -> tuple[str, dict[str, tuple[str, str]]] | None:
     for title, errors in (contents.evaluations or contents.best_known()).items():
         frames = errors.predictions.data if isinstance(errors, Evaluation) else contents.sets[title]
         tiles = {
-            f"{own.label.noun.capitalize()} RMSE": (
+            f"{capitalized(own.label.noun)} RMSE": (
                 in_thousandths(errors[name].rmse),
                 thousandth_of(own.unit),
             )

@@ -16,13 +16,13 @@ from potfit.graph.edges import dataset_species
 from potfit.models.beads.model import refuse_beads
 from potfit.potential import PotentialLike, as_potential
 from potfit.properties import scans
+from potfit.properties.lattices import ideal_crystal, is_bulk
 from potfit.stability import crystals, holes, short_runs
 from potfit.stability.kinks import find_kinks
 from potfit.stability.results import ShortRun, Stability
 from potfit.stability.starts import (
     Start,
     frame_at,
-    is_bulk,
     kinds_of_frames,
     starting_frames,
     system_of,
@@ -197,7 +197,7 @@ class _Checker:
             if self._probe.seconds_left() <= 0:
                 raise OutOfTime
             atoms, place = frame_at(self._data, index)
-            if is_bulk(atoms) and (ideal := crystals.ideal_crystal(atoms)) is not None:
+            if is_bulk(atoms) and (ideal := ideal_crystal(atoms)) is not None:
                 return Start(ideal, place)
         return None
 

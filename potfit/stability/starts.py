@@ -7,7 +7,6 @@ from ase import Atoms
 
 from potfit.data import Dataset
 from potfit.data.elements import chemical_symbols
-from potfit.data.kinds import VACUUM
 from potfit.data.states import states
 from potfit.dynamics.probe import STATE
 
@@ -100,16 +99,3 @@ def _large_enough(frame: Start) -> Start:
         shortest = np.where(atoms.pbc, atoms.cell.lengths(), np.inf).argmin()
         atoms = atoms.repeat(1 + (np.arange(3) == shortest))
     return Start(atoms, frame.place)
-
-
-def is_bulk(atoms: Atoms) -> bool:
-    """Whether it is periodic along all axes, and no slab, wire or molecule in a box."""
-    if not atoms.pbc.all():
-        return False
-    from ase.geometry import minkowski_reduce
-
-    cell = minkowski_reduce(atoms.cell.array)[0]
-    inverse = np.linalg.inv(cell)
-    ordered = np.sort(atoms.positions @ inverse % 1, axis=0)
-    gaps = np.diff(ordered, axis=0, append=ordered[:1] + 1).max(axis=0)
-    return bool((gaps / np.linalg.norm(inverse, axis=0)).max() < VACUUM)

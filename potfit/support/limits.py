@@ -18,6 +18,9 @@ MOST_COMPRESSION, FREELY_UNPACKED_BYTES = 2000, 64 * 2**20
 MOST_NEIGHBORS = 10_000  # Of an atom, within the cutoff.
 
 MOST_MESH_POINTS = 2**27  # Of a long-ranged sum: a cube of about 280 Å.
+MOST_PROPERTY_ATOMS = 1000  # Of a structure for `properties` or `grow`.
+MOST_STARTS = 100  # Structures that `grow` starts from.
+MOST_LABELS = 100_000  # In its budget.
 MOST_STATES = 64  # Different pairs of a total charge and a spin.
 
 # Settings, and lists of files.

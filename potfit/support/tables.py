@@ -1,5 +1,6 @@
 """Results that print, display in a notebook, and convert to pandas, CSV and JSON."""
 
+import base64
 import csv
 import dataclasses
 import functools
@@ -182,7 +183,7 @@ def html_of(macro: str, *arguments: Any) -> str:
 def _environment() -> Any:
     import jinja2
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
         autoescape=True,
         finalize=lambda value: printable(value, "\n") if type(value) is str else value,
@@ -190,3 +191,5 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return environment

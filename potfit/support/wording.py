@@ -113,3 +113,8 @@ def parse_size(text: str) -> int:
 def size(count: float) -> str:
     """Bytes as "12.3 MB" or "2 GB"."""
     return f"{count / 1e9:.3g} GB" if count >= 999.5e6 else f"{count / 1e6:.3g} MB"
+
+
+def capitalized(name: str) -> str:
+    """A name from the code, as the start of a title."""
+    return name.replace("_", " ").capitalize()

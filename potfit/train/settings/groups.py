@@ -92,7 +92,7 @@ def _converting(kind: type, convert: Callable[[Any], Any]) -> BeforeValidator:
 
 
 Names = Annotated[list[str], _converting(str, lambda name: [name])]
-_Duration = Annotated[Positive, _converting(str, parse_duration)]
+Duration = Annotated[Positive, _converting(str, parse_duration)]
 _Path = Annotated[str, _converting(os.PathLike, os.fspath)]
 
 
@@ -174,7 +174,7 @@ class LengthSettings(Section):
     epochs: Annotated[int, Field(gt=0, le=limits.MOST_EPOCHS)] | None = _setting(
         None, "passes over the training frames", "100"
     )
-    time: _Duration | None = _setting(None, "budget for the whole fit, in place of epochs", "5m")
+    time: Duration | None = _setting(None, "budget for the whole fit, in place of epochs", "5m")
     steps: Count | None = _setting(
         None, "optimizer steps, in place of epochs; overrides time", "10000"
     )
@@ -269,7 +269,7 @@ class BatchSettings(Section):
 class OutputSettings(Section):
     """The output."""
 
-    checkpoint_interval: _Duration = _setting(60.0, "time between checkpoints", "60s")
+    checkpoint_interval: Duration = _setting(60.0, "time between checkpoints", "60s")
     checkpoints_kept: Count = _setting(2, "latest checkpoints that are kept")
     report: bool = _setting(True, "write report.html")
     tensorboard: bool = _setting(False, "also write the history for TensorBoard")

@@ -1,0 +1,87 @@
+"""`potfit grow`."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import potfit
+from potfit.cli.fit import CHANGES, settings_from
+from potfit.cli.reading import METHOD_HELP, with_reading_flags
+from potfit.exceptions import PotfitError
+
+
+@with_reading_flags
+def grow(
+    structures: Annotated[list[str], Argument(help="Files with crystals or molecules.")],
+    reference: Annotated[
+        str,
+        Option(
+            metavar="SPEC",
+            help=f"The method that labels. {METHOD_HELP} With files, you run the jobs yourself.",
+        ),
+    ],
+    labels: Annotated[int, Option(metavar="N", help="The most calculations with the reference.")],
+    temperature: Annotated[
+        tuple[float, float], Option(metavar="LOW HIGH", help="The range to explore, in K.")
+    ] = (300, 600),
+    pressure: Annotated[
+        tuple[float, float], Option(metavar="LOW HIGH", help="The range to explore, in GPa.")
+    ] = (0, 0),
+    time: Annotated[
+        str, Option(metavar="10m", help="For all fits and exploration. Labelling comes on top.")
+    ] = "10m",
+    data: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Frames that the same method has labelled. Repeatable."),
+    ] = None,
+    tolerance: Annotated[
+        float, Option(metavar="EV/Å", help="Frames that are less uncertain need no label.")
+    ] = 0.03,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Calculations that run at once. The default is 2.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Compute the labels on this Dask cluster.")
+    ] = None,
+    timeout: Annotated[
+        str | None,
+        Option(metavar="2h", help="For one calculation. The default is 20 times the slowest yet."),
+    ] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="The model, as for fit.")] = None,
+    config: Annotated[Path | None, Option(metavar="YAML", help="Settings for the fits.")] = None,
+    changes: CHANGES = None,
+    seed: Annotated[int, Option(metavar="N", help="The seed of all that is random.")] = 0,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the results. The same command goes on.")
+    ] = Path("grown"),
+    quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
+    *,
+    read_options: dict[str, Any],
+) -> None:
+    """Make a training set and a potential from a structure and a reference method."""
+    settings = settings_from(changes, {"model": model, "read": read_options or None})
+    geometry = {n: own for n, own in read_options.items() if n in ("elements", "cell", "pbc")}
+    with contextlib.ExitStack() as stack:
+        executor = stack.enter_context(_client(scheduler)).get_executor() if scheduler else None
+        potfit.grow(
+            potfit.read(structures, **geometry), reference, labels, temperature=temperature,
+            pressure=pressure, time=time, data=data or None, tolerance=tolerance,
+            executor=executor, workers=workers, timeout=timeout, seed=seed, out=out, config=config,
+            verbose=not quiet, **settings,
+        )  # fmt: skip
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+
+        return Client(address)
+    except ImportError:
+        raise PotfitError("--scheduler needs Dask: pip install 'potfit[dask]'") from None
+    except (OSError, ValueError) as error:
+        raise PotfitError(
+            f"No Dask scheduler answers at {address} ({error}). Give the address that "
+            "dask scheduler prints."
+        ) from None
