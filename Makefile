@@ -10,7 +10,11 @@ QUICK := tests/test_own_label.py tests/test_own_inputs.py tests/test_potential.p
 	tests/inference tests/evaluation tests/data tests/graph tests/neighbors \
 	tests/train/test_config.py tests/train/test_messages.py
 
-.PHONY: demo quick test lint lammps
+# These need no second device and no MD code.
+ON_GPU := tests/test_gpu_profile.py tests/inference tests/models tests/learn/test_soap.py \
+	tests/train/test_network.py tests/export/test_jax_md.py
+
+.PHONY: demo quick test lint lammps gpu-check
 
 demo: .venv/installed
 	$(BIN)/potfit fit data/molecules_train.xyz --test data/molecules_test.xyz --time 75s --out run-demo
@@ -21,6 +25,13 @@ quick: .venv/installed-dev
 
 test: .venv/installed-dev lammps
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# POTFIT_DATA must name the folder of public data.
+gpu-check: .venv/installed-dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[cuda]'
+	$(BIN)/python -c 'import jax, sys; sys.exit(jax.default_backend() == "cpu" and "jax finds no GPU.")'
+	-XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --quiet $(ON_GPU)
+	$(BIN)/python benchmarks/gpu.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -4,9 +4,12 @@ import contextlib
 import ctypes
 import functools
 import gc
+import importlib.metadata
+import logging
 import os
 import platform
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,11 +19,13 @@ from numpy.typing import DTypeLike
 
 from potfit.exceptions import PotfitError
 from potfit.support.compile_cache import cache_compilations, compile_afresh
-from potfit.support.machine import core_count, device_profile
+from potfit.support.machine import core_count, device_profile, gpu_profile, use_profile
+from potfit.support.messages import warn
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**26}
 _OLD_EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+_SMALL_GPU = 6e9  # Bytes.
 _owner: int | None = None
 
 
@@ -45,13 +50,55 @@ def without_collection() -> Iterator[None]:
 
 def prepare_runtime() -> None:
     """Called by whatever runs a model. The user's own choices stand, where they are safe."""
+    configure_jax()
+    choose_profile()
+
+
+def configure_jax() -> None:
+    """What must be set before jax starts."""
     require_own_jax()
     _keep_freed_memory()
     _use_cores_as_devices()
+    _keep_the_host()
     if jax.distributed.is_initialized():
         compile_afresh()
     else:
         cache_compilations()
+
+
+@functools.cache
+def choose_profile() -> None:
+    """Start jax, and take the sizes that suit its device."""
+    _keep_the_host()
+    # jax's own warning does not say what to install.
+    logging.getLogger("jax._src.xla_bridge").addFilter(
+        lambda record: "NVIDIA GPU may be present" not in record.getMessage()
+    )
+    device = jax.local_devices()[0]
+    if device.platform != "cpu" or os.environ.get("POTFIT_DEVICE_PROFILE") == "gpu":
+        memory = (device.memory_stats() or {}).get("bytes_limit", _SMALL_GPU)
+        if jax.process_count() > 1:
+            # Processes that train together must make the same choices, whatever their cards.
+            memory = _SMALL_GPU
+        use_profile(gpu_profile(memory))
+    elif has_idle_gpu():
+        warn("This machine has an NVIDIA GPU, but jax lacks CUDA: pip install 'potfit[cuda]'")
+
+
+def has_idle_gpu(devices: Path = Path("/dev")) -> bool:
+    """Whether there is a card that jax cannot use, and that the user has not ruled out."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
+    plugins = (own.name for own in importlib.metadata.entry_points(group="jax_plugins"))
+    if hidden or jax.config.values["jax_platforms"] or not any(devices.glob("nvidia[0-9]*")):
+        return False
+    return not any("cuda" in name for name in plugins)
+
+
+def _keep_the_host() -> None:
+    """Callbacks run on jax's CPU, which JAX_PLATFORMS=cuda would leave out. The first one rules."""
+    named = jax.config.values["jax_platforms"]
+    if named and "cpu" not in named.split(",") and not backends_are_initialized():
+        jax.config.update("jax_platforms", f"{named},cpu")
 
 
 def quick_compiler_options() -> dict[str, Any]:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import PropertyNotImplementedError
 
 from potfit.dynamics.methods import calculator_for
 from potfit.exceptions import PotfitError
@@ -156,7 +157,7 @@ def _labels(atoms: Atoms, calculator: Any) -> dict[str, Any]:
     atoms.calc, labels = calculator, {}
     # The stress comes first, since some codes compute it only if they know beforehand.
     if atoms.pbc.all():
-        with contextlib.suppress(NotImplementedError):
+        with contextlib.suppress(PropertyNotImplementedError):
             labels["stress"] = np.array(atoms.get_stress(), float)
     labels["forces"] = np.array(atoms.get_forces(apply_constraint=False), float)
     energy = atoms.get_potential_energy()

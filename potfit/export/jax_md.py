@@ -20,10 +20,14 @@ from potfit.inference.variants import for_dynamics, in_state, state_of
 from potfit.models.protocol import require_edges_alone
 from potfit.neighbors.skin import Neighbors, edge_vectors, find_neighbors, still_holds, times
 from potfit.potential import Potential, PotentialLike, as_potential
+from potfit.runtime import choose_profile
 
 # `needed` after a search that failed, as it does for a structure that has blown up.
 FAILED = np.iinfo(np.int32).max
 _HEADROOM = 1.15
+# A block of steps ends when this share of the skin is used up, so that few steps are in vain.
+_USED_SKIN = 0.9
+_LEAST_SKIN, _MOST_SKIN = 0.25, 2.0  # Å
 # The mesh of a long-ranged sum is laid for the first box, and serves up to this many times that.
 _MOST_GROWTH = 1.25
 
@@ -39,6 +43,7 @@ class NeighborList:
         needed: () the greatest width that any search has needed.
         pbc: Whether each axis is periodic.
         cutoff, reach: Å, without and with the skin.
+        is_fixed: Whether `update` leaves it as it is, since the caller sees to it that it holds.
     """
 
     table: Neighbors
@@ -47,6 +52,7 @@ class NeighborList:
     pbc: tuple[bool, ...] = dataclasses.field(metadata={"static": True})
     cutoff: float = dataclasses.field(metadata={"static": True})
     reach: float = dataclasses.field(metadata={"static": True})
+    is_fixed: bool = dataclasses.field(default=False, metadata={"static": True})
 
     @property
     def did_buffer_overflow(self) -> jax.Array:
@@ -55,12 +61,12 @@ class NeighborList:
 
     def update(self, positions: jax.Array, box: Any = None) -> "NeighborList":
         """The list for these positions, in the last box unless one is given. It can be compiled."""
+        if self.is_fixed:
+            return self
+        _require_host()
         old, dtype = self.table, self.positions.dtype
         cell = old.cell if box is None else as_matrix(box, dtype).T
         positions, cell = jax.lax.stop_gradient((jnp.asarray(positions, dtype), cell))
-        holds = still_holds(
-            old, times(self.unwrapped(positions), cell), cell, self.cutoff, self.reach
-        )
         search = partial(_search, self.pbc, self.reach, old.indices.shape[1])
 
         def searched() -> NeighborList:
@@ -73,7 +79,14 @@ class NeighborList:
             return dataclasses.replace(self, table=table, positions=positions, needed=needed)
 
         # The comparison fails for positions that are NaN, whose search then fails too.
-        return jax.lax.cond(holds, lambda: self, searched)
+        return jax.lax.cond(self.holds(positions, cell), lambda: self, searched)
+
+    def holds(self, positions: jax.Array, cell: jax.Array, share: float = 1.0) -> jax.Array:
+        """Whether it has every pair, even with only this share of its skin."""
+        reach = self.cutoff + share * (self.reach - self.cutoff)
+        return still_holds(
+            self.table, times(self.unwrapped(positions), cell), cell, self.cutoff, reach
+        )
 
     def unwrapped(self, positions: jax.Array) -> jax.Array:
         """The images (atoms, 3) of these positions that the shifts refer to."""
@@ -106,6 +119,7 @@ class JaxMD:
     def __init__(self, potential: Potential, atoms: Atoms, skin: float) -> None:
         from potfit.dynamics.jax_md_modules import space
 
+        choose_profile()
         self._dtype = jnp.result_type(float)
         if self._dtype != np.float64 and potential.dtype == "float64":
             raise PotfitError(
@@ -144,7 +158,8 @@ class JaxMD:
 
     def allocate(self, positions: Any = None, box: Any = None) -> NeighborList:
         """A neighbor list with room to spare, by default for the structure. It is not compiled."""
-        return self._allocate(self.positions if positions is None else positions, box, 0)
+        positions = self.positions if positions is None else positions
+        return self._allocate(positions, box, 0, self._potential.cutoff + self._skin)
 
     def energy(
         self,
@@ -197,7 +212,9 @@ class JaxMD:
     def run(
         self, step: Callable[..., Any], state: Any, neighbor: NeighborList, steps: int, **extra: Any
     ) -> tuple[Any, NeighborList]:
-        """Advance a jax-md simulation or minimisation, and widen the list whenever it overflows.
+        """Advance a jax-md simulation or minimisation, and keep the list up to date.
+
+        The steps between two searches run on the device in one block.
 
         Args:
             step: The second function of a pair from `jax_md.simulate` or `jax_md.minimize`.
@@ -205,18 +222,23 @@ class JaxMD:
             steps: How many to take.
             extra: Passed to each step, as `params`, `box` or `kT` may be.
         """
-        while True:
-            if neighbor.did_buffer_overflow:
-                if neighbor.needed == FAILED:
-                    break
-                box = _box_of(state, extra, self.box)
-                neighbor = self._allocate(state.position, box, int(neighbor.needed))
-            state, neighbor, left = _advance(step, state, neighbor, steps, self.box, extra)
-            steps = int(left)
-            if not neighbor.did_buffer_overflow:
-                if jnp.isfinite(state.position).all():
-                    return state, neighbor
+        while jnp.isfinite(state.position).all() and neighbor.needed != FAILED:
+            if steps <= 0 and not neighbor.did_buffer_overflow:
+                return state, neighbor
+            box = as_matrix(_box_of(state, extra, self.box), self._dtype)
+            if not _is_fresh(neighbor, state.position, box):
+                width = neighbor.table.indices.shape[1]
+                neighbor = self._allocate(state.position, box, width, neighbor.reach)
+            if neighbor.needed == FAILED:
                 break
+            state, left, is_finite = _advance(step, state, neighbor, steps, self.box, extra)
+            if left == steps > 0:
+                # A single step has outrun the skin.
+                skin = max(2 * (neighbor.reach - neighbor.cutoff), _LEAST_SKIN)
+                if skin > max(_MOST_SKIN, 2 * self._skin) or not is_finite:
+                    break
+                neighbor = self._allocate(state.position, box, 0, neighbor.cutoff + skin)
+            steps = int(left)
         raise PotfitError(
             "The simulation has blown up. Check the time step: jax-md's unit of time is 10.18 fs."
         )
@@ -235,12 +257,10 @@ class JaxMD:
             mesh=self._mesh,
         )
 
-    def _allocate(self, positions: Any, box: Any, at_least: int) -> NeighborList:
+    def _allocate(self, positions: Any, box: Any, width: int, reach: float) -> NeighborList:
         box = self.box if box is None else as_matrix(box, self._dtype)
         cutoff = self._potential.cutoff
-        return allocate(
-            self._array(positions), box, self._pbc, cutoff, cutoff + self._skin, at_least
-        )
+        return allocate(self._array(positions), box, self._pbc, cutoff, reach, width)
 
     def _array(self, values: Any) -> jax.Array:
         return jnp.asarray(values, self._dtype)
@@ -274,20 +294,36 @@ def _advance(
     steps: Any,
     box: jax.Array,
     extra: dict[str, Any],
-) -> tuple[Any, NeighborList, jax.Array]:
-    """Steps until the list overflows. Gives the last sound state, and the steps that are left."""
+) -> tuple[Any, jax.Array, jax.Array]:
+    """Steps while the list holds. Gives the last sound state, the steps that are left, and
+    whether the last step that was tried is finite."""
+    fixed = dataclasses.replace(neighbor, is_fixed=True)
 
     def advance(carry: Any) -> Any:
-        state, neighbor, left = carry
-        trial = step(state, neighbor=neighbor, **extra)
-        neighbor = neighbor.update(trial.position, _box_of(trial, extra, box))
-        sound = ~neighbor.did_buffer_overflow
-        return jax.tree.map(partial(jnp.where, sound), trial, state), neighbor, left - sound
+        state, left, *_ = carry
+        trial = step(state, neighbor=fixed, **extra)
+        place = trial.position, as_matrix(_box_of(trial, extra, box), box.dtype).T
+        sound = fixed.holds(*place)
+        state = jax.tree.map(partial(jnp.where, sound), trial, state)
+        return state, left - sound, jnp.isfinite(place[0]).all(), fixed.holds(*place, _USED_SKIN)
 
-    def going_on(carry: Any) -> jax.Array:
-        return (carry[2] > 0) & ~carry[1].did_buffer_overflow
+    start = state, jnp.asarray(steps, int), jnp.array(True), jnp.array(True)
+    return jax.lax.while_loop(lambda carry: (carry[1] > 0) & carry[3], advance, start)[:3]
 
-    return jax.lax.while_loop(going_on, advance, (state, neighbor, jnp.asarray(steps, int)))
+
+@jax.jit
+def _is_fresh(neighbor: NeighborList, positions: jax.Array, box: jax.Array) -> jax.Array:
+    return neighbor.holds(positions, box.T, _USED_SKIN / 2) & ~neighbor.did_buffer_overflow
+
+
+def _require_host() -> None:
+    try:
+        jax.local_devices(backend="cpu")
+    except RuntimeError:
+        raise PotfitError(
+            "The neighbor search calls back to the CPU, which jax was started without. Set "
+            "JAX_PLATFORMS=cuda,cpu, or advance the simulation with the method run."
+        ) from None
 
 
 def allocate(
@@ -296,18 +332,16 @@ def allocate(
     pbc: tuple[bool, ...],
     cutoff: float,
     reach: float,
-    at_least: int,
+    width: int,
 ) -> NeighborList:
-    """A list with room to spare, both for these positions and for `at_least` neighbors."""
-    cell = np.asarray(box.T, float)
-    found = find_neighbors(
-        np.asarray(positions)[None] @ cell, cell[None], np.array(pbc), reach, plain=True
-    )
-    needed = max((found.indices >= 0).sum(axis=-1).max(), at_least)
-    width = 4 * math.ceil((_HEADROOM * needed + 1) / 4)
-    indices, shifts, dual, counted = map(jnp.asarray, _search(pbc, reach, width, positions, box.T))
+    """A list of this width if that is enough, or else one with room to spare."""
+    indices, shifts, dual, needed = _search(pbc, reach, max(width, 1), positions, box.T)
+    if needed != FAILED and not needed <= width > 0:
+        width = 4 * math.ceil((_HEADROOM * needed + 1) / 4)
+        indices, shifts, dual, needed = _search(pbc, reach, width, positions, box.T)
+    indices, shifts, dual, needed = map(jnp.asarray, (indices, shifts, dual, needed))
     table = Neighbors(indices, shifts, times(positions, box.T), box.T, dual)
-    return NeighborList(table, positions, counted, pbc, cutoff, reach)
+    return NeighborList(table, positions, needed, pbc, cutoff, reach)
 
 
 def as_matrix(box: Any, dtype: Any) -> jax.Array:

@@ -86,7 +86,9 @@ def table_graph(
     return Graph(
         species=species,
         atom_mask=jnp.ones(species.shape, bool),
-        neighbors=jnp.where(mask, neighbors, 0),
+        neighbors=jnp.where(
+            mask, neighbors, jnp.arange(species.shape[0], dtype=neighbors.dtype)[:, None]
+        ),
         vectors=jnp.where(mask[..., None], vectors, jnp.array([cutoff, 0, 0], vectors.dtype)),
         edge_mask=mask,
         extra_centers=jnp.zeros(0, jnp.int32),

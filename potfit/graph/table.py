@@ -76,7 +76,9 @@ def tabulate(
     extras = extra_rows(counts, width)
     owner = np.repeat(np.arange(len(counts)), extras)
     extra_slots = _runs(np.bincount(pack[owner], minlength=packs))
-    extra_centers = np.zeros((packs, shape.extra_rows), np.int32)
+    # Padding points at all atoms in turn. At a single one, its sums would queue up on a GPU.
+    in_turn = np.arange(rows, dtype=np.int32) % shape.atoms
+    extra_centers = np.tile(in_turn[shape.atoms :], (packs, 1))
     # Indexing fails loudly here if the shape is too small, so no edge is ever dropped.
     extra_centers[extra_slots] = slot[owner]
     first_extra = np.zeros(len(counts), np.int64)
@@ -89,7 +91,7 @@ def tabulate(
     source = edges.first_edges[placement.atoms][atom] + rank
 
     size = packs * rows * width
-    neighbors, edge_mask = np.zeros(size, np.int32), np.zeros(size, bool)
+    neighbors, edge_mask = np.tile(in_turn.repeat(width), packs), np.zeros(size, bool)
     vectors = np.zeros((size, 3), edges.vectors.dtype)
     vectors[:, 0] = edges.cutoff
     neighbors[target] = edges.neighbors[source] + placement.frame_starts[atom]

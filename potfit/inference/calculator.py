@@ -141,7 +141,8 @@ class Calculator(ase_calculator.Calculator):
     def set(self, **settings: Any) -> dict[str, Any]:
         """Change any of the three settings. As in ASE, those that changed are returned."""
         require_known(settings, _SETTINGS, "setting of the calculator")
-        changed = {name: new for name, new in settings.items() if new != getattr(self, name)}
+        held = {name: getattr(self, "_engine" if name == "engine" else name) for name in settings}
+        changed = {name: new for name, new in settings.items() if new != held[name]}
         for name, value in changed.items():
             setattr(self, name, value)
         return changed

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from potfit.data.elements import chemical_symbols
 from potfit.exceptions import PotfitError
+from potfit.graph import Graph
 from potfit.graph.edges import Edges
 from potfit.inference.predictions import Readings
 from potfit.inference.scale import Scale
-from potfit.models.basis.lengths import coordinations
+from potfit.models.basis.lengths import bond_orders, coordinations
 from potfit.potential import Potential
 from potfit.support.wording import counted
 
@@ -105,6 +107,16 @@ class Estimator:
         unknown = np.array([whitening is None for whitening in self.whitenings])
         return np.where(unknown[readings.species] | np.isnan(scores), np.inf, scores)
 
+    def arrays(self, dtype: str) -> dict[str, np.ndarray]:
+        """What `scores_on_graph` needs, with a leading axis of elements."""
+        some = next(own for own in self.whitenings if own is not None)
+        means, matrices = zip(*(own or some for own in self.whitenings), strict=True)
+        found: dict[str, Any] = {"means": means, "matrices": matrices}
+        if self.per_loneliness:
+            found["least"] = self.network.least_coordination
+            found["shortest"] = self.network.abilities.shortest
+        return {name: np.array(own, dtype) for name, own in found.items()}
+
     def attach_to(self, potential: Potential) -> Potential:
         """A copy of the potential that carries this estimator."""
         arrays = {
@@ -125,13 +137,35 @@ class Estimator:
         return potential.attach(GROUP, arrays)
 
 
+def scores_on_graph(
+    arrays: dict[str, Any], features: Any, graph: Graph, cutoff: float
+) -> tuple[Any, Any]:
+    """In jax, the `distances` and the `loneliness` of readings, each (atoms,)."""
+    species, lengths = graph.species, graph.distances
+    centered = features - arrays["means"][species]
+    by_element = jax.lax.map(lambda own: ((centered @ own) ** 2).sum(axis=1), arrays["matrices"])
+    variances = by_element[species, jnp.arange(len(species))]
+    weights = graph.sum_edges(lengths**-4)
+    around = graph.sum_edges(lengths**-4 * variances[graph.neighbors])
+    distances = jnp.sqrt((variances + jnp.where(weights > 0, around / weights, variances)) / 2)
+    if "least" not in arrays:
+        return distances, None
+    shortest = arrays["shortest"][species[graph.centers, None], species[graph.neighbors]]
+    found = graph.sum_edges(bond_orders(lengths, shortest, cutoff))
+    return distances, _lacking(found, arrays["least"][species])
+
+
+def _lacking(coordination: Any, least: Any) -> Any:
+    return (coordination > 0) * (least - coordination).clip(0) / least.clip(1e-6)
+
+
 def _loneliness(network: Any, readings: Readings) -> np.ndarray:
     """(atoms,) the share of the least coordination that each lacks; 0 without any neighbor."""
     if readings.loneliness is not None:
         return readings.loneliness
     least = np.array(network.least_coordination)[readings.species]
     found = coordinations(readings.edges, readings.species, network.abilities.shortest)
-    return (found > 0) * np.maximum(least - found, 0) / np.maximum(least, 1e-6)
+    return _lacking(found, least)
 
 
 def _share_with_neighbors(variances: np.ndarray, edges: Edges, owned: int | None) -> np.ndarray:

@@ -23,6 +23,7 @@ from potfit.graph.shapes import frame_work, group_frames, roomy_shape, shape_wor
 from potfit.graph.table import Placement, Shape, tabulate
 from potfit.inference.derivatives import FEATURES, energy_gradients, hessian, predict_members
 from potfit.inference.estimator import stored_estimator
+from potfit.inference.kept_table import SCORES, SHORTEST, KeptTable, predict_moved
 from potfit.inference.native.choice import choose_engine
 from potfit.inference.native.engine import Engine
 from potfit.inference.predictions import Predictions, Readings, gather_atoms
@@ -61,9 +62,8 @@ class Evaluator:
     def __getstate__(self) -> dict[str, Any]:
         # jax would unpickle float64 arrays as float32.
         state = vars(self) | {"_params": None}
-        state.pop("_native", None)
-        state.pop("_is_native_by_state", None)
-        return state
+        cached = ("_native", "_is_native_by_state", "_table")
+        return {name: own for name, own in state.items() if name not in cached}
 
     @property
     def engine(self) -> str:
@@ -106,7 +106,9 @@ class Evaluator:
 
     def _for_state(self, state: Any) -> "Evaluator":
         if state not in self._by_state:
-            self._by_state[state] = Evaluator(in_state(self.potential, state), engine=self._choice)
+            self._by_state[state] = Evaluator(
+                in_state(self.potential, state), self._features, self._choice
+            )
         return self._by_state[state]
 
     @cached_property
@@ -117,6 +119,9 @@ class Evaluator:
     def _edges(self, atoms: Atoms, state: State | None) -> Edges:
         edges = structure_edges(atoms, self.potential.cutoff, self.potential.dtype)
         _refuse_coinciding_atoms(edges)
+        return self._with_inputs(edges, state)
+
+    def _with_inputs(self, edges: Edges, state: State | None) -> Edges:
         return edges.for_inputs(self.potential.abilities.inputs, lambda: np.array([state], float))
 
     def _model_on(self, atoms: Atoms, state: State | None) -> Readings:
@@ -127,13 +132,34 @@ class Evaluator:
             if engine.shortest < COINCIDENCE:
                 _refuse_coinciding_atoms(structure_edges(atoms, self.potential.cutoff))
             return readings
-        edges = self._edges(atoms, state)
         if engine and rest:
+            edges = self._edges(atoms, state)
             return _added(rest.structure(atoms), engine.frames(edges, species, self._features))
-        outputs = jax.device_get(self._outputs(self._graph(edges, species)))
-        features = outputs.pop(FEATURES)[: len(atoms)] if self._features else None
+        edges, outputs = self._on_jax(atoms, state, species)
+        further = outputs.pop(FEATURES, None), *outputs.pop(SCORES, (None, None))
         by_member = {name: own[:, : len(atoms)].astype(float) for name, own in outputs.items()}
-        return Readings(edges, species, by_member, features)
+        further = jax.tree.map(lambda own: own[: len(atoms)], further)
+        return Readings(edges, species, by_member, *further)
+
+    def _on_jax(self, atoms: Atoms, state: State | None, species: np.ndarray) -> tuple[Any, Any]:
+        """The edges, if they are on the host, and the outputs with their padding."""
+        if self._table is None:
+            edges = self._edges(atoms, state)
+            return edges, jax.device_get(self._outputs(self._graph(edges, species)))
+        arguments = self._table.arguments(
+            atoms, state, lambda edges: self._graph(self._with_inputs(edges, state), species)
+        )
+        predict = partial(predict_moved, features=self._features)
+        outputs = jax.device_get(self._run(f"moved {self._features}", predict, *arguments))
+        if outputs.pop(SHORTEST) < COINCIDENCE:
+            self._edges(atoms, state)
+        return None, outputs
+
+    @cached_property
+    def _table(self) -> KeptTable | None:
+        prepare_runtime()
+        own, skin = self.potential, device_profile().skin
+        return KeptTable(own.cutoff, skin, own.dtype, self.estimator) if skin else None
 
     def domain(self, edges: Edges, species: np.ndarray, owned: int) -> tuple[Readings, np.ndarray]:
         """For a domain of an MD code: the mean energies of its first atoms as those of one member,
@@ -214,6 +240,7 @@ class Evaluator:
                 others = rest.frames(rest.potential.loader_for(loader.data, ()), roomy=roomy)[0]
                 readings = _added(others, readings)
             return readings, np.ones(len(loader.data), bool)
+        prepare_runtime()
         edges, profile = loader.edges, device_profile()
         most = 1 if roomy else min(1 + int(frame_work(edges).sum()) // profile.work_per_shape, 3)
         groups = group_frames(edges, profile.pack_atoms, most, sorted(self._pack_shapes))

@@ -28,11 +28,11 @@ class Readings(NamedTuple):
     """What the model gave for some frames, without reference energies.
 
     Attributes:
-        edges: Their neighbor lists. The compiled engine gives none for a single structure.
+        edges: Their neighbor lists. A single structure has them only from jax on a CPU.
         species: (atoms,).
         by_member: By label, each atom's share (members, atoms, ...) in float64.
         features: (atoms, features), if they were asked for.
-        distances, loneliness: (atoms,) as the estimator defines them, if the engine has found them.
+        distances, loneliness: (atoms,) as the estimator defines them, if they came with the forces.
         owned: In a domain of an MD code, the first atoms, which alone have all their neighbors.
     """
 

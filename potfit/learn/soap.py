@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+_BASIS_INTERVAL, _FIRST_STEPS = 40, 8
+
 
 class SoapState(NamedTuple):
     """Arrays are (blocks, size, size), or have a leading axis of 2 for rows and columns."""
@@ -28,11 +30,13 @@ def scale_by_soap(
     variance_decay: float = 0.99,
     block_size: int = 32,
     covariance_interval: int = 4,
-    basis_interval: int = 40,
+    basis_interval: int = _BASIS_INTERVAL,
+    branches: bool = True,
 ) -> optax.GradientTransformation:
     """Precondition gradients. Like Adam's, the result has entries of order 1.
 
-    The last two axes of a parameter are its matrix; a vector is a single row.
+    The last two axes of a parameter are its matrix; a vector is a single row. Without
+    `branches` a step has none, and the caller applies `rotated` whenever `rotation_is_due`.
     """
 
     def init(params: Any) -> SoapState:
@@ -59,12 +63,30 @@ def scale_by_soap(
             return state._replace(covariances=decay * state.covariances + latest)
 
         state = state._replace(step=step, momentum=momentum, variance=variance)
-        starting = step <= 8
-        state = jax.lax.cond(starting | (step % covariance_interval == 0), observe, _same, state)
-        state = jax.lax.cond(starting | (step % basis_interval == 0), _rotate, _same, state)
+        observes = (step <= _FIRST_STEPS) | (step % covariance_interval == 0)
+        if branches:
+            state = jax.lax.cond(observes, observe, _same, state)
+            state = jax.lax.cond(rotation_is_due(step, basis_interval), _rotate, _same, state)
+        else:
+            covariances = jnp.where(observes, observe(state).covariances, state.covariances)
+            state = state._replace(covariances=covariances)
         return _unstack_blocks(direction, updates), state
 
     return optax.GradientTransformation(init, update)
+
+
+def rotation_is_due(step: Any, basis_interval: int = _BASIS_INTERVAL, **_: Any) -> Any:
+    """Whether the bases are renewed after this step, counted from 1."""
+    return (step <= _FIRST_STEPS) | (step % basis_interval == 0)
+
+
+def rotated(tree: Any) -> Any:
+    """An optimizer's state, with each `SoapState` in it moved to its present eigenbases."""
+
+    def is_ours(node: Any) -> bool:
+        return isinstance(node, SoapState)
+
+    return jax.tree.map(lambda own: _rotate(own) if is_ours(own) else own, tree, is_leaf=is_ours)
 
 
 def _same(state: SoapState) -> SoapState:
@@ -73,14 +95,22 @@ def _same(state: SoapState) -> SoapState:
 
 def _rotate(state: SoapState) -> SoapState:
     """Move to the present eigenbases, and carry Adam's moments along."""
+    # A square that has overflowed, or a solver that has failed, must not spoil a block for good.
+    state = state._replace(
+        covariances=_if_finite(state.covariances, 0), variance=_if_finite(state.variance, 0)
+    )
     traces = jnp.trace(state.covariances, axis1=-2, axis2=-1)[..., None, None]
-    bases = _eigenvectors(state.covariances / (traces + 1e-30))
+    bases = _if_finite(_eigenvectors(state.covariances / (traces + 1e-30)), state.bases)
     rows, columns = bases.mT @ state.bases
     return state._replace(
         momentum=rows @ state.momentum @ columns.mT,
         variance=rows**2 @ state.variance @ columns.mT**2,
         bases=bases,
     )
+
+
+def _if_finite(blocks: jax.Array, otherwise: Any) -> jax.Array:
+    return jnp.where(jnp.isfinite(blocks).all(axis=(-2, -1), keepdims=True), blocks, otherwise)
 
 
 def _eigenvectors(matrices: jax.Array) -> jax.Array:

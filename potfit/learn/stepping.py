@@ -39,6 +39,7 @@ class Stepping:
         penalty: `(params, controls)` → a scalar and the terms, added once to a step.
         members: How many sets of weights are stacked. Each trains as it would alone.
         skips: Whether a step whose loss or gradient is not finite leaves the weights alone.
+        branches: Whether such a step is not even computed.
         gain: `controls` → the share of new parameters in the average. By default it is 1.
         fixed: A mask of the parameters that are not trained.
         project: `params` → allowed parameters near them.
@@ -49,6 +50,7 @@ class Stepping:
     penalty: Callable[..., tuple[jax.Array, PyTree]] | None = None
     members: int = 1
     skips: bool = False
+    branches: bool = True
     gain: Callable[[Any], jax.Array] | None = None
     fixed: PyTree = False
     project: Callable[[PyTree], PyTree] = lambda params: params
@@ -87,11 +89,12 @@ class Stepping:
                 lambda own: self._update(own[0], own[1], controls, batch), (weights, found)
             )
 
-        weights = (
-            jax.lax.cond(finite, update, lambda same: same, weights)
-            if self.skips
-            else update(weights)
-        )
+        if not self.skips:
+            weights = update(weights)
+        elif self.branches:
+            weights = jax.lax.cond(finite, update, lambda same: same, weights)
+        else:
+            weights = optax.tree.where(finite, update(weights), weights)
         return weights, found, norms, finite
 
     def _without_fixed(self, tree: PyTree) -> PyTree:

@@ -82,9 +82,11 @@ def edge_vectors(neighbors: Neighbors, positions: Any, cell: Any) -> tuple[Any, 
     indices, shifts = neighbors.indices, neighbors.shifts
     if indices is None:
         indices = ((np.arange(atoms)[:, None] + np.arange(1, atoms)) % atoms).astype(np.int32)
-    steps = [own.take(indices, mode="clip") - own[:, None] for own in positions.T]
+    # Padding points at its own atom, so that no one atom gets the gradient of all of it.
+    ends = arrays.where(indices < 0, np.arange(atoms, dtype=np.int32)[:, None], indices)
+    steps = [own.take(ends, mode="clip") - own[:, None] for own in positions.T]
     if shifts is None:
-        dual = neighbors.dual / _deformation(neighbors, cell)[0, 0]
+        dual = neighbors.dual / deformation_of(neighbors, cell)[0, 0]
         shifts = [-arrays.round(sum(row[axis] * steps[axis] for axis in range(3))) for row in dual]
     return indices, [
         steps[axis] + sum(shifts[row] * cell[row, axis] for row in range(3)) for axis in range(3)
@@ -95,7 +97,7 @@ def still_holds(
     neighbors: Neighbors, positions: Any, cell: Any, cutoff: float, reach: float
 ) -> Any:
     """Whether one frame's table, searched up to `reach`, has every pair within the cutoff."""
-    arrays, deformation = positions.__array_namespace__(), _deformation(neighbors, cell)
+    arrays, deformation = positions.__array_namespace__(), deformation_of(neighbors, cell)
     # By Gershgorin's theorem, no length has shrunk to less than this share.
     symmetric = (deformation + deformation.T) / 2
     shrink = (2 * symmetric.diagonal() - abs(symmetric).sum(axis=1)).min()
@@ -110,7 +112,7 @@ def times(vectors: Any, matrix: Any) -> Any:
     return sum(vectors[..., axis, None] * matrix[axis] for axis in range(3))
 
 
-def _deformation(neighbors: Neighbors, cell: Any) -> Any:
+def deformation_of(neighbors: Neighbors, cell: Any) -> Any:
     """(3, 3), which carries the cell of the search to this one."""
     return np.eye(3, dtype=cell.dtype) + times(neighbors.dual.T, cell - neighbors.cell)
 

@@ -73,12 +73,18 @@ class Journal:
             b"" if self.folder is None else self.processes.by_leader(partial(action, self.folder))
         )
 
-    def keep_up(self, history: Sequence[dict[str, float]]) -> None:
-        """Write what is due by the clock. The run goes on if that fails: space may return."""
+    def keep_up(
+        self, history: Sequence[dict[str, float]], prepare: Callable[[], None] = lambda: None
+    ) -> None:
+        """Write what is due by the clock. The run goes on if that fails: space may return.
+
+        `prepare` is called before a checkpoint, to make the state whole.
+        """
         if self.folder is None or not self.processes.leads:
             return
         try:
             if self.progress.seconds() - self._checkpoint_time >= self._interval:
+                prepare()
                 self._write(self.folder)
             elif history and history[-1]["seconds"] > self._history_time + _HISTORY_INTERVAL:
                 self._history_time = self.progress.seconds()

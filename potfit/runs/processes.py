@@ -2,15 +2,18 @@
 
 import contextlib
 import json
+import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
 
 from potfit.exceptions import PotfitError
-from potfit.runtime import prepare_runtime
+from potfit.runtime import configure_jax
 
 _PATIENCE = 30  # seconds of silence after which a process counts as lost
 
@@ -40,7 +43,7 @@ def connect(
         raise PotfitError(f"The coordinator is {coordinator!r}. Write it as HOST:PORT.")
     if processes is not None and not 0 <= (process_id or 0) < processes:
         raise PotfitError(f"With {processes} processes, their ids go from 0 to {processes - 1}.")
-    prepare_runtime()
+    configure_jax()
     # That service would catch SIGTERM and only note it, so a job could not be ended as it compiles.
     jax.config.update("jax_enable_preemption_service", False)
     try:
@@ -48,7 +51,7 @@ def connect(
             coordinator,
             processes,
             process_id,
-            local_device_ids=_whole_node() if under_slurm else None,
+            local_device_ids=gpus_of_task(os.environ) if under_slurm else None,
             cluster_detection_method="slurm" if under_slurm else "deactivate",
             heartbeat_timeout_seconds=_PATIENCE,
             shutdown_timeout_seconds=_PATIENCE,
@@ -61,14 +64,22 @@ def connect(
             "connect before anything else uses jax."
         ) from error
     # Once more, since joined processes must not use the cache.
-    prepare_runtime()
+    configure_jax()
 
 
-def _whole_node() -> list[int] | None:
-    """All GPUs for a SLURM task that has a node to itself. Otherwise jax gives each task one."""
-    alone = os.environ.get("SLURM_STEP_NUM_NODES") == os.environ["SLURM_STEP_NUM_TASKS"]
-    count = os.environ.get("SLURM_GPUS_ON_NODE", "")
-    return list(range(int(count))) if alone and count.isdigit() else None
+def gpus_of_task(slurm: Mapping[str, str]) -> list[int] | None:
+    """A SLURM task's share of the GPUs that it sees, or None if its environment names none.
+
+    jax alone would take the one with the task's number, which a task with its own GPU lacks.
+    """
+    named = slurm.get("CUDA_VISIBLE_DEVICES") or slurm.get("ROCR_VISIBLE_DEVICES")
+    count = len(named.split(",")) if named else int(slurm.get("SLURM_GPUS_ON_NODE") or 0)
+    tasks, nodes = (int(slurm.get(f"SLURM_STEP_NUM_{own}", 1)) for own in ("TASKS", "NODES"))
+    binding = slurm.get("SLURM_GPU_BIND", "none")
+    are_its_own = named and ("SLURM_GPUS_PER_TASK" in slurm or "none" not in binding)
+    share = count if are_its_own else max(count // math.ceil(tasks / nodes), 1)
+    first = int(slurm.get("SLURM_LOCALID", 0)) * share % max(count, 1)
+    return list(range(first, first + share)) if count else None
 
 
 class Processes:
@@ -123,10 +134,17 @@ class Processes:
                 raise
             raise PotfitError(
                 "Another process of this fit has ended or cannot be reached. Start them all again "
-                "with the same command, and the run resumes from its last checkpoint."
+                "with the same command, and the run resumes from its last checkpoint. If all were "
+                f"running, look for the cause in this message, or set NCCL_DEBUG=INFO: {error}"
             ) from error
 
     def _gather(self, content: bytes) -> np.ndarray:
-        from jax.experimental.multihost_utils import process_allgather
+        """(processes, bytes), through the first device of each, however many it has."""
+        firsts = [jax.local_devices(process)[0] for process in range(self.size)]
+        mesh, own = Mesh(np.array(firsts), ("processes",)), np.frombuffer(content, np.uint8)[None]
+        rows = jax.make_array_from_process_local_data(NamedSharding(mesh, P("processes")), own)
+        return np.array(jax.jit(_same, out_shardings=NamedSharding(mesh, P()))(rows))
 
-        return np.array(process_allgather(np.frombuffer(content, np.uint8)))
+
+def _same(array: jax.Array) -> jax.Array:
+    return array

@@ -29,6 +29,10 @@ class DeviceProfile:
         basis_rate: The atoms times basis functions that least squares takes in a second.
         work_per_shape: Evaluating this much takes as long as compiling for one more shape.
         seconds_per_shape: A fit of this length repays the compilation of one more shape.
+        most_epochs: Of a fit whose length the user has left open.
+        steps_ahead: How many training steps are started before the first of them is waited for.
+        branches: Whether a compiled program can branch cheaply. A GPU has to ask the host.
+        skin: Å by which the calculator's neighbor table reaches further, to serve many steps.
     """
 
     edges_at_once: int = 16_384
@@ -43,14 +47,43 @@ class DeviceProfile:
     basis_rate: float = 1e6
     work_per_shape: int = 5_000_000
     seconds_per_shape: float = 60
+    most_epochs: int = 500
+    steps_ahead: int = 0
+    branches: bool = True
+    skin: float = 0.0
+
+
+def gpu_profile(memory: float) -> DeviceProfile:
+    """For a GPU with so many bytes. Its rates are estimates, since none has been measured."""
+    # Training keeps about 10 kB for each edge of a chunk, which then fills a quarter of the memory.
+    edges = 2 ** int(math.log2(min(max(memory / 40_000, 2**15), 2**21)))
+    return DeviceProfile(
+        edges_at_once=edges,
+        atoms_at_once=edges // 16,
+        batch_atoms=480,
+        pack_atoms=edges // 128,
+        training_rate=2.5e6,
+        prediction_rate=2e7,
+        work_per_shape=100_000_000,
+        seconds_per_shape=120,
+        most_epochs=4000,
+        steps_ahead=4,
+        branches=False,
+        skin=0.5,
+    )
 
 
 _CURRENT = DeviceProfile()
 
 
 def device_profile() -> DeviceProfile:
-    """The one in use. No GPU has been measured, so it serves for every device."""
+    """The one in use."""
     return _CURRENT
+
+
+def use_profile(profile: DeviceProfile) -> None:
+    global _CURRENT
+    _CURRENT = profile
 
 
 def for_frames(function: Callable[[int], Any], frames: int, atoms: int) -> list[Any]:

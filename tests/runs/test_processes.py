@@ -32,7 +32,7 @@ def store(tmp_path_factory):
 
 @contextlib.contextmanager
 def started(store, out, count, *flags):
-    """`count` processes with two devices in all."""
+    """`count` processes that use two devices in all. The second has one to spare."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -40,7 +40,7 @@ def started(store, out, count, *flags):
     processes = [
         subprocess.Popen(
             [*command, "--coordinator", address, "--processes", str(count), "--process-id", str(i)],
-            env=os.environ | {"JAX_NUM_CPU_DEVICES": str(2 // count)},
+            env=os.environ | {"JAX_NUM_CPU_DEVICES": str(2 // count + i)},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

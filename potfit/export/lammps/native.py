@@ -19,6 +19,12 @@ from potfit.models.sum import plain_terms
 from potfit.potential import Potential
 
 _PACKAGES = {"eam/fs": "MANYBODY", "pace": "ML-PACE"}
+_EVALUATOR = "potfit_pace"
+_CHOICE_OF_EVALUATOR = [
+    "# The recursive evaluator is faster, but KOKKOS has only the other.",
+    f"variable {_EVALUATOR} string recursive",
+    f'if "$(is_active(package,kokkos))" then "variable {_EVALUATOR} string product"',
+]
 _STYLES = {"bonds": "harmonic", "angles": "harmonic", "dihedrals": "fourier"}
 
 
@@ -47,7 +53,11 @@ def native_route(
         earlier = sum(style.name == name for style in styles)
         file = f"{stem}{f'_{earlier + 1}' if earlier else ''}.{suffix}"
         files[file] = text
-        styles.append(Style(name, "", [("* *", " ".join([file, *symbols]))]))
+        styles.append(
+            Style(
+                name, f"${{{_EVALUATOR}}}" * (name == "pace"), [("* *", " ".join([file, *symbols]))]
+            )
+        )
 
     for model, params in terms:
         if (form := abilities_of(model).form) == "eam":
@@ -74,7 +84,8 @@ def native_route(
         text = constants_text({number: references[number] for number in types})
         add_many_body("eam/fs", "references", "eam.fs", text)
     packages = sorted({_PACKAGES[style.name] for style in styles if style.name in _PACKAGES})
-    return Route(styles, files, {"packages": packages})
+    before = _CHOICE_OF_EVALUATOR if "ML-PACE" in packages else []
+    return Route(styles, files, {"packages": packages}, before)
 
 
 def bonded_route(model: Bonded, params: Any) -> Route:

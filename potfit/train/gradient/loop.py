@@ -1,16 +1,20 @@
 """The training loop."""
 
+import collections
 import dataclasses
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from potfit.evaluation.errors import Errors
 from potfit.graph import Batch
+from potfit.graph.table import Shape
 from potfit.runs.history import score_of, term_columns
 from potfit.runs.interrupts import leave
+from potfit.support.machine import device_profile
 from potfit.train.finalize import closing_seconds
 from potfit.train.gradient.batches import Batches, Window
 from potfit.train.gradient.programs import Programs
@@ -23,11 +27,21 @@ from potfit.train.settings.terms import term_weights
 from potfit.train.state import Status, on_host
 
 
+class _Started(NamedTuple):
+    step: int
+    packed_report: jax.Array
+    rate: float
+    shape: Shape
+    pieces: list[Batch]
+    window: Window
+
+
 @dataclasses.dataclass
 class Loop:
     """Advances `state` until it has an ending.
 
-    Whatever decides a later step is in the state at each checkpoint and at each yield.
+    Whatever decides a later step is in the state at each checkpoint and at each yield. On a GPU,
+    steps are started ahead of their reports, which also brings their batches to the device early.
     """
 
     records: Records
@@ -47,6 +61,9 @@ class Loop:
             # Scoring a batch takes about a third as long as training on it.
             self._pacer = Pacer(budget, closing_steps=self.scorer.batch_count // 3)
         self._epochs = float(self.state.epoch)
+        self._unreported: collections.deque[_Started] = collections.deque()
+        watched = self.plan.hooks.callbacks or self.programs.has_state
+        self._ahead = 0 if watched else device_profile().steps_ahead
 
     def run(self) -> Iterator[Status]:
         """Yield after each validation."""
@@ -91,10 +108,13 @@ class Loop:
             state.weights, packed = self.programs.step(state.weights, shape, pieces, controls)
             # The next batch is built while the devices work.
             upcoming = next(steps, None)
-            report = Report.unpack(packed)
-            if report.applied:
-                state.weights = self.programs.advance_state(state.weights, shape, pieces)
-            self._record(report, float(controls[0]), window, pieces)
+            state.step += 1
+            state.frames_seen += window.frame_counts[state.position]
+            state.weights = self.programs.rotate(state.weights, state.step)
+            self._unreported.append(
+                _Started(state.step, packed, float(controls[0]), shape, pieces, window)
+            )
+            self._catch_up(self._ahead)
 
             before, epoch = self._epochs, state.epoch
             self._move_on(length)
@@ -107,7 +127,10 @@ class Loop:
             self.progress.advance(state, self._labels)
             if validates:
                 yield self.status
-            self._agree()
+            # An exchange among processes waits for all steps before it.
+            alone = self.plan.layout.processes.size == 1
+            if alone or validates or state.step % (1 + 8 * self._ahead) == 0:
+                self._agree()
 
     def _plan_stream(self, length: int) -> None:
         """A stream's steps per epoch show only as its windows are packed."""
@@ -151,10 +174,15 @@ class Loop:
         weights = term_weights(self.objective.terms, position)
         return np.array([rate, 1 - decay, *weights], settings.dtype)
 
-    def _record(self, report: Report, rate: float, window: Window, pieces: list[Batch]) -> None:
-        state, names = self.state, self.objective.names
-        state.step += 1
-        state.frames_seen += window.frame_counts[state.position]
+    def _catch_up(self, ahead: int = 0) -> None:
+        """Wait for all but so many steps, and for any that might turn out to end the run."""
+        state, most = self.state, self.settings.max_skipped_steps
+        while len(self._unreported) > max(min(ahead, most - state.skipped_in_a_row - 1), 0):
+            self._record(self._unreported.popleft())
+
+    def _record(self, started: "_Started") -> None:
+        step, packed, rate, shape, pieces, window = started
+        state, names, report = self.state, self.objective.names, Report.unpack(packed)
         own = {} if self.plan.hooks.has_own_rate else {"learning_rate": rate}
         own |= {"train_loss": report.loss, "gradient_norm": report.gradient_norm}
         self.status.last_step = own | term_columns("train", names, report.sums, report.counts)
@@ -163,11 +191,12 @@ class Loop:
             frames = np.concatenate([piece.frames[piece.frames >= 0] for piece in pieces])
             places = "; ".join(window.loader.data.place(frame) for frame in np.sort(frames))
             self.progress.warn(
-                f"Step {state.step:,} was skipped, as its loss or gradient is not finite. "
+                f"Step {step:,} was skipped, as its loss or gradient is not finite. "
                 f"Its frames{' in this process' * (self.plan.layout.processes.size > 1)}: {places}",
                 from_any_process=True,
             )
             return
+        state.weights = self.programs.advance_state(state.weights, shape, pieces)
         state.skipped_in_a_row = 0
         values = {"steps": 1, "loss": report.loss, "norm": report.gradient_norm}
         for name, total, count in zip(names, report.sums, report.counts, strict=True):
@@ -184,6 +213,7 @@ class Loop:
     def _validate(self) -> None:
         """Score the average of the weights, keep it if it is the best, and add to the history."""
         state, settings = self.state, self.settings
+        self._catch_up()
         average = on_host(state.weights.average)
         row = self._training_columns(average)
         is_best = math.isfinite(row["parameter_norm"])
@@ -233,10 +263,11 @@ class Loop:
         if self._pacer is not None and not state.ending:
             state.pace = self._pacer.adjust(state.pace, state.step, state.seconds)
         if signal:
+            self._catch_up()
             self.records.journal.interrupted(state.step)
             leave(int(signal))
         if not state.ending:
-            self.records.journal.keep_up(state.history)
+            self.records.journal.keep_up(state.history, self._catch_up)
 
     def _call(self, event: str) -> None:
         for callback in self.plan.hooks.callbacks:

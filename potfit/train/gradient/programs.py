@@ -11,9 +11,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from potfit.graph import Batch
 from potfit.graph.table import Shape
 from potfit.inference.derivatives import Prediction
+from potfit.learn.soap import rotation_is_due
 from potfit.learn.stepping import Weights
 from potfit.runtime import quick_compiler_options, release_freed_memory, without_collection
-from potfit.support.machine import core_count
+from potfit.support.machine import core_count, device_profile
 from potfit.train.gradient.stepping import Steps
 from potfit.train.objective import Objective
 from potfit.train.setup.plan import Plan
@@ -30,6 +31,7 @@ class Programs:
     Attributes:
         template: The shapes and types of the weights.
         accumulates: Whether steps are added up from pieces.
+        has_state: Whether some parameters follow the batches, and are not trained.
     """
 
     def __init__(self, plan: Plan, objective: Objective) -> None:
@@ -47,7 +49,8 @@ class Programs:
         )
         self.template: Weights = self._start.out_info
         self._compiled: dict[Key, Any] = {}
-        self.accumulates = False
+        self.accumulates, self.has_state = False, self._steps.constraints.has_state
+        self._rotates = plan.settings.optimizer == "soap" and not device_profile().branches
 
     def start(self) -> Weights:
         """The weights before the first step."""
@@ -61,7 +64,9 @@ class Programs:
         keys: list[Key] = [("step", shape)]
         if self.accumulates:
             keys = [("accumulate", shape), ("count", shape), ("no_gradient", None), ("apply", None)]
-        return [*keys, ("advance_state", shape)] if self._steps.constraints.has_state else keys
+        return (
+            keys + [("advance_state", shape)] * self.has_state + [("rotate", None)] * self._rotates
+        )
 
     def compile(self, keys: Iterable[Key]) -> None:
         """Side by side and ahead of time, so that no step stalls."""
@@ -106,9 +111,14 @@ class Programs:
             total = programs["accumulate", shape](total, params, batch, controls, counts)
         return programs["apply", None](weights, total, controls)
 
+    def rotate(self, weights: Weights, step: int) -> Weights:
+        """The part of the optimizer's work after this step that the step itself has left."""
+        due = self._rotates and rotation_is_due(step, **self._plan.settings.optimizer_options)  # type: ignore[arg-type]
+        return self._compiled["rotate", None](weights) if due else weights
+
     def advance_state(self, weights: Weights, shape: Shape, pieces: Sequence[Batch]) -> Weights:
         """Nothing happens unless the fit has an `update_state`."""
-        for piece in pieces if self._steps.constraints.has_state else ():
+        for piece in pieces if self.has_state else ():
             weights = self._compiled["advance_state", shape](weights, self._spread(piece))
         return weights
 
@@ -146,6 +156,7 @@ class Programs:
             "accumulate": (gradient, params, batch, controls, counts),
             "apply": (weights, gradient, controls),
             "advance_state": (weights, batch),
+            "rotate": (weights,),
             "score": (params, batch),
         }[name]
         return jax.jit(

@@ -12,7 +12,9 @@ from jax.sharding import Mesh
 from potfit import learn
 from potfit.graph import Batch
 from potfit.inference.derivatives import Prediction
+from potfit.learn.soap import rotated
 from potfit.learn.stepping import Gradient, Stepping, Weights, choose
+from potfit.support.machine import device_profile
 from potfit.train.gradient.constraints import Constraints
 from potfit.train.objective import Objective
 from potfit.train.settings.optimizer import build_optimizer, check_optimizer
@@ -50,6 +52,7 @@ class Steps:
             penalty=self._penalty if hooks.penalties else None,
             members=objective.members,
             skips=True,
+            branches=device_profile().branches,
             gain=itemgetter(1) if settings.average_decay else None,
             fixed=self.constraints.fixed,
             project=self.constraints.project,
@@ -106,6 +109,10 @@ class Steps:
         weights, found, norms, finite = self._stepping.apply(weights, found, controls, batch)
         table = found.terms.reshape(self._objective.members, -1).mean(axis=0)
         return weights, jnp.append(jnp.array([finite, found.value.mean(), norms.mean()]), table)
+
+    def rotate(self, weights: Weights) -> Weights:
+        """Renew the optimizer's eigenbases, for a step that cannot branch to do so."""
+        return weights._replace(optimizer=self._each(rotated)(weights.optimizer))
 
     def advance_state(self, weights: Weights, batch: Batch) -> Weights:
         """Let the state that is not trained follow a batch. It is copied, not averaged."""

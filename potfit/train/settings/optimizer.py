@@ -9,6 +9,7 @@ import optax
 
 from potfit.exceptions import PotfitError
 from potfit.learn.soap import scale_by_soap
+from potfit.support.machine import device_profile
 from potfit.support.wording import suggest
 from potfit.train.settings.groups import CUSTOM, OptimizerSettings
 from potfit.train.settings.hooks import Hooks
@@ -75,4 +76,5 @@ def find_optimizer(name: str) -> Factory:
 
 
 def _soap(learning_rate: Any, **options: Any) -> optax.GradientTransformation:
-    return optax.chain(scale_by_soap(**options), optax.scale(-learning_rate))
+    soap = scale_by_soap(**options, branches=device_profile().branches)
+    return optax.chain(soap, optax.scale(-learning_rate))

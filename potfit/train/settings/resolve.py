@@ -9,7 +9,6 @@ from potfit.exceptions import PotfitError
 from potfit.models import Model
 from potfit.models.description import describe
 from potfit.models.protocol import abilities_of
-from potfit.support.machine import device_profile
 from potfit.train.settings.groups import (
     CUSTOM,
     LEAST_SQUARES,
@@ -53,7 +52,7 @@ def settle(settings: Settings, hooks: Hooks) -> Settings:
             chosen["time"] = _ACCURATE_SECONDS
         if "weight_decay" not in settings.model_fields_set and not hooks.has_own_rate:
             settings = settings.model_copy(update={"weight_decay": _ACCURATE_DECAY})
-    chosen["batch_atoms"] = device_profile().batch_atoms
+
     chosen = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
     loss = resolve_terms(settings.loss, hooks, squares=direct)
     return settings.model_copy(update=chosen | {"loss": loss})

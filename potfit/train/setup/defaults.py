@@ -12,7 +12,7 @@ from potfit.graph.edges import Edges, dataset_edges
 from potfit.graph.shapes import frame_work
 from potfit.models import Equivariant
 from potfit.models.basis.lengths import are_metals
-from potfit.support.machine import device_profile
+from potfit.support.machine import DeviceProfile, device_profile
 from potfit.train.settings.groups import LengthSettings, ModelSettings, Settings
 from potfit.train.settings.hooks import Hooks
 from potfit.train.settings.schema import FAST_MODELS, parts_of_name
@@ -37,6 +37,11 @@ _CHANNELS, _ACCURATE_CHANNELS = 32, 64
 _MANY_EPOCHS, _WEIGHT_DECAY = 40, 0.01
 # The last is for all but a network from scratch with SOAP.
 _NETWORK_RATE, _MOLECULE_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.05, 0.01, 0.02
+
+
+# The rates are for steps of so many atoms, and rise with this power of a larger batch.
+_BASE_BATCH, _RATE_EXPONENT, _MOST_GROWTH = DeviceProfile.batch_atoms, 0.5, 8
+_FEWEST_STEPS = 16
 
 
 class Sample:
@@ -94,15 +99,28 @@ def choose_cutoff(sample: Sample, passes_messages: bool) -> float:
     return round(float(cutoff), 1)
 
 
-def choose_rate(settings: Settings, hooks: Hooks, sample: Sample) -> float | None:
+def choose_batch(atoms: int) -> int:
+    """The device's, unless an epoch over so many atoms would then have only a few steps."""
+    return int(np.clip(atoms // _FEWEST_STEPS, _BASE_BATCH, device_profile().batch_atoms))
+
+
+def batch_growth(settings: Settings, edges: Edges) -> float:
+    """How many times as large a step is as those that the learning rates were chosen for."""
+    assert settings.batch_atoms
+    return max(settings.batch_atoms / max(_BASE_BATCH, float(edges.atom_counts.mean())), 1)
+
+
+def choose_rate(settings: Settings, hooks: Hooks, sample: Sample, growth: float) -> float | None:
     """The highest learning rate, or None if the user's optimizer or function decides it."""
     if settings.learning_rate or hooks.has_own_rate or hooks.learning_rate is not None:
         return settings.learning_rate
     if hooks.start_from is not None:
-        return _FINE_TUNING_RATE
-    if hooks.model is not None or settings.optimizer != "soap" or settings.model in FAST_MODELS:
-        return _OTHER_RATE
-    return _MOLECULE_RATE if sample.is_of_light_molecules else _NETWORK_RATE
+        rate = _FINE_TUNING_RATE
+    elif hooks.model is not None or settings.optimizer != "soap" or settings.model in FAST_MODELS:
+        rate = _OTHER_RATE
+    else:
+        rate = _MOLECULE_RATE if sample.is_of_light_molecules else _NETWORK_RATE
+    return rounded(rate * min(growth, _MOST_GROWTH) ** _RATE_EXPONENT)
 
 
 def choose_weight_decay(settings: Settings, hooks: Hooks, sample: Sample, epochs: float) -> float:
@@ -166,8 +184,10 @@ def planned_seconds(settings: LengthSettings, epoch_work: float, epoch_steps: fl
 
 
 def choose_epochs(epoch_work: float) -> int:
-    """About five minutes on two cores, but from 5 to 500 passes."""
-    return int(np.clip(_DEFAULT_SECONDS * device_profile().training_rate // epoch_work, 5, 500))
+    """About five minutes of them, but at least five passes."""
+    profile = device_profile()
+    passes = _DEFAULT_SECONDS * profile.training_rate // epoch_work
+    return int(np.clip(passes, 5, profile.most_epochs))
 
 
 def choose_warmup(settings: LengthSettings, epoch_work: float, epoch_steps: float) -> int:

@@ -67,6 +67,8 @@ def prepare(
     )
     sizes = train.view.atom_counts if isinstance(train, StreamSummary) else train.atom_counts
     settings = with_energy_weight(settings, sizes)
+    batch_atoms = settings.batch_atoms or defaults.choose_batch(int(sizes.sum()))
+    settings = settings.model_copy(update={"batch_atoms": batch_atoms})
     terms, sets = active_terms(settings.loss, counts, hooks.labels), dict(inputs.others)
     fraction, split = None, stored.get("split_version", 1) if stored else SPLIT_VERSION
     if "valid" not in sets:
@@ -303,7 +305,9 @@ def _with_schedule(plan: Plan, sample: defaults.Sample, scale: float) -> Setting
     epoch_steps = scale * len(plan.epoch_plan(0))
     drawn = np.concatenate([group.frames for group in sets["train"].groups])
     work = scale * frame_work(plan.train.edges)[drawn].sum()
-    chosen: dict[str, Any] = {"learning_rate": defaults.choose_rate(settings, plan.hooks, sample)}
+    growth = defaults.batch_growth(settings, plan.train.edges)
+    rate = defaults.choose_rate(settings, plan.hooks, sample, growth)
+    chosen: dict[str, Any] = {"learning_rate": rate}
     passes = plan.seconds * device_profile().training_rate / work
     chosen["weight_decay"] = defaults.choose_weight_decay(settings, plan.hooks, sample, passes)
     if not (settings.validation_interval or settings.validation_steps):
