@@ -14,7 +14,7 @@ QUICK := tests/test_own_label.py tests/test_own_inputs.py tests/test_potential.p
 ON_GPU := tests/test_gpu_profile.py tests/inference tests/models tests/learn/test_soap.py \
 	tests/train/test_network.py tests/export/test_jax_md.py
 
-.PHONY: demo quick test lint lammps gpu-check
+.PHONY: demo quick test lint lammps gpu-check docs
 
 demo: .venv/installed
 	$(BIN)/potfit fit data/molecules_train.xyz --test data/molecules_test.xyz --time 75s --out run-demo
@@ -25,6 +25,11 @@ quick: .venv/installed-dev
 
 test: .venv/installed-dev lammps
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The site is in site/.
+docs: .venv/installed-dev
+	$(BIN)/python docs/tools/reference.py
+	$(BIN)/mkdocs build
 
 # POTFIT_DATA must name the folder of public data.
 gpu-check: .venv/installed-dev

@@ -110,6 +110,8 @@ def main() -> None:
                 structure(name), method, labels, temperature=(low, high), out=folder, **length
             )
             report(f"Seed {seed}, grown in {time.monotonic() - started:.0f} s", grown.potential)
+        elif "plain" in arguments.parts:
+            report(f"Seed {seed}, grown earlier", potfit.load(folder))
         if "plain" in arguments.parts:
             count = len(potfit.read(folder / "labelled.xyz"))
             frames = plain_frames(name, (low + high) / 2, labels, seed, out)[:count]

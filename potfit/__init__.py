@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 restore_dataclasses()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Calculator",

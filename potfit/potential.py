@@ -250,6 +250,9 @@ PotentialLike = Potential | PathLike
 def load(path: PathLike, *, model: Model | None = None) -> Potential:
     """Read a potential from its file, or from the folder of a fit.
 
+    >>> potfit.load("run").elements
+    (18,)
+
     Args:
         path: The file or folder.
         model: For a model of your own, whose code the file cannot hold: the one that was fitted.

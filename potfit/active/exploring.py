@@ -149,7 +149,8 @@ class Explorer:
         self, system: System, atoms: Atoms, kelvin: float, pressure: float | None
     ) -> tuple[list[tuple[float, Atoms]], bool]:
         """Move the atoms. Returns the sound frames, and whether the guard stopped the run."""
-        atoms.calc, frames, step = self._calculator, [], 2 * choose_timestep(atoms) * units.fs
+        frames: list[tuple[float, Atoms]] = []
+        atoms.calc, step = self._calculator, 2 * choose_timestep(atoms) * units.fs
         spreads = np.sqrt(units.kB * kelvin / atoms.get_masses())
         atoms.set_velocities(spreads[:, None] * self.random.normal(size=(len(atoms), 3)))
         bath: dict[str, Any] = {"temperature_K": kelvin, "friction": _FRICTION / step}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -20,6 +21,7 @@ from potfit.active.store import ID, Store, opened, write_structures
 from potfit.active.systems import System, first_structures
 from potfit.data import Dataset, read
 from potfit.data.dataset import join
+from potfit.data.states import states
 from potfit.dynamics.methods import FILES, name_of
 from potfit.evaluation.results import evaluate
 from potfit.exceptions import PotfitError
@@ -34,10 +36,11 @@ from potfit.support.validation import Count, Finite, Positive, Weight, Whole, va
 from potfit.support.wording import counted, in_thousandths
 from potfit.train import FitResult, fit
 from potfit.train.settings.config import gather_settings
-from potfit.train.settings.groups import Duration
+from potfit.train.settings.groups import Duration, Settings
 from potfit.train.settings.hooks import separate
 from potfit.train.settings.schema import parts_of_name
 from potfit.uncertainty.calibration import calibrate
+from potfit.uncertainty.selection import force_uncertainty
 
 _FEWEST_LABELS, _FIRST_SHARE = 10, 0.2
 # Shares of the time: all fits before the last, all exploration, and the report.
@@ -83,11 +86,9 @@ def grow(
     The same call again goes on where an earlier one ended, and computes no label twice.
 
     >>> from ase.build import bulk
-    >>> result = potfit.grow(
-    ...     bulk("Cu"), "emt", 12, temperature=(300, 900), model="ace", time="5s", verbose=False
-    ... )
-    >>> len(result.labelled), result.ending
-    (12, 'budget')
+    >>> result = potfit.grow(bulk("Cu"), "files", 100, temperature=(300, 900), verbose=False)
+    >>> result.ending
+    'waiting'
 
     Args:
         structures: Crystals or molecules, as `ase.Atoms` or anything that `potfit.read` takes.
@@ -115,15 +116,16 @@ def grow(
     labeller = Labeller(reference, executor, workers or min(core_count(), 2), timeout)
     parameters = sorted(dict(getattr(reference, "parameters", {})).items())
     identity = {
-        "structure": given.with_labels({}).fingerprint(),
-        "reference": name_of(reference) + (str(parameters) if parameters else ""),
+        "structure": f"{given.with_labels({}).fingerprint()} {states(given).tolist()}",
+        "reference": name_of(reference) + re.sub(r" at 0x\w+", "", str(parameters or "")),
     }
     with opened(out, identity) as store, warnings.catch_warnings():
         # To meet what the potential does not know is the purpose here.
         warnings.simplefilter("ignore", UncertaintyWarning)
         for name in ("labelled.xyz", "potential.h5"):
-            check_destination(store.name / name, given, *[known] * bool(known), overwrite=True)
-        fitting = {"config": config, "seed": seed, "verbose": False} | settings
+            check_destination(store.name / name, given, known or given, overwrite=True)
+        fitting = checked.model_dump(exclude_unset=True) | settings
+        fitting |= {"read": None, "seed": seed, "verbose": False}
         run = _Growth(
             store, systems, known, labels, time, (temperature, pressure), tolerance, fitting,
             checked, logger().info if verbose else lambda _: None,
@@ -154,12 +156,15 @@ class _Growth:
     conditions: tuple[tuple[float, float], tuple[float, float]]
     tolerance: float
     fitting: dict[str, Any]
-    settings: Any
+    settings: Settings
     say: Callable[[str], None]
 
     def __post_init__(self) -> None:
         self._path = self.store.folder / "potential.h5"
-        self._potential = load(self._path) if self._path.exists() else None
+        self._choices_made = self.settings.model_dump_json(exclude_unset=True, exclude={"read"})
+        # With other settings, the fits begin anew.
+        goes_on = self._path.exists() and self.store.state.get("settings") == self._choices_made
+        self._potential = load(self._path) if goes_on else None
         # Each round costs a compilation, so their number grows only slowly with the budget.
         self._rounds = int(np.clip(round(math.log2(self.budget / 16)), 2, 10))
         self._first = max(round(_FIRST_SHARE * self.budget / (2 if self.known else 1)), 6)
@@ -208,10 +213,13 @@ class _Growth:
             or not numbers
         ):
             return
-        errors = evaluate(self._as_fitted(), [store.labels[number] for number in numbers])
+        frames = read([store.labels[number] for number in numbers])
+        errors = evaluate(self._as_fitted(), frames)
         facts["energy_rmse"] = errors["energy_per_atom"].rmse
         facts["forces_rmse"] = errors["forces"].rmse
-        facts["expected"] = float(np.sqrt(np.mean(errors.predictions.force_uncertainty**2)))
+        facts["expected"] = float(
+            np.sqrt(np.mean(force_uncertainty(self._as_fitted(), frames) ** 2))
+        )
         store.save()
         self.say(f"  The force RMSE on them was {in_thousandths(facts['forces_rmse'])} meV/Å.")
 
@@ -252,8 +260,12 @@ class _Growth:
         self._potential = calibrate(result.potential, sets["train"], sets["valid"])
         self._potential.save(self._path)
         self._report(result, sets, _REPORT * self.seconds if is_last else 2.0)
-        store.state["fitted"] = [digest, is_last]
+        store.state |= {"fitted": [digest, is_last], "settings": self._choices_made}
         self._spend(started)
+        if is_last:
+            # A later call with more labels has its whole time again.
+            store.state["seconds"] = 0
+            store.save()
 
     def _choices(self, seconds: float) -> dict[str, Any]:
         """The settings of a fit that the user has left open."""

@@ -17,8 +17,6 @@ from potfit.exceptions import PotfitError
 from potfit.support.machine import core_count
 from potfit.support.messages import warn
 
-# Without a limit from the user, a calculation may take this many times the slowest so far.
-_PATIENCE, _LEAST_SECONDS = 20, 30.0
 # So many failures without a success are the fault of the set-up, and not of the structures.
 _HOPELESS = 5
 
@@ -74,14 +72,15 @@ class Labeller:
     ) -> list[tuple[Atoms, worker.Outcome]]:
         """Wait for some outcomes, and take them out of `pending`."""
         limit = self._limit(store, max(map(len, pending.values())))
-        # A job that began before any label had arrived has no limit of its own.
-        unlimited = limit is not None and self._timeout is None and len(store.rounds) == 1
-        done = futures.wait(pending, limit if unlimited else None, futures.FIRST_COMPLETED).done
+        # The first job of each worker has no limit of its own. All others end before this one.
+        first = self._timeout is None and len(store.rounds) == 1
+        patience = 1.5 * limit if limit and first else None
+        done = futures.wait(pending, patience, futures.FIRST_COMPLETED).done
         if not done:
             worker.stop_all()
             done = futures.wait(pending, 5, futures.FIRST_COMPLETED).done
         if not done:
-            reason = f"The calculation had not ended {limit:,.0f} s after all others."
+            reason = f"The calculation had not ended {patience:,.0f} s after all others."
             for own in pending:
                 own.cancel()
             return [(pending.pop(own), worker.Outcome({}, failure=reason)) for own in list(pending)]
@@ -89,14 +88,8 @@ class Labeller:
         return sorted(arrivals, key=lambda own: not own[1].labels)
 
     def _limit(self, store: Store, atoms: int) -> float | None:
-        """Seconds for a structure of so many atoms. The cost of DFT grows with their cube."""
-        known = [
-            own.info[SECONDS] * max(atoms / len(own), 1) ** 3
-            for own in store.labels.values()
-            if own.info[SECONDS]
-        ]
-        usual = max(_PATIENCE * max(known), _LEAST_SECONDS) if known else None
-        return self._timeout or usual
+        known = [(len(own), own.info[SECONDS]) for own in store.labels.values()]
+        return self._timeout or worker.time_limit(known, atoms)
 
     def _job(self, store: Store, atoms: Atoms) -> worker.Job:
         threads = None if self._executor else math.ceil(core_count() / self._workers)

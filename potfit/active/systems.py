@@ -55,7 +55,8 @@ class System:
         is_plain = not np.nan_to_num([charge, spin]).any()
         state = {} if is_plain and atoms.pbc.any() else state
         self._info, self.scale = state | {SYSTEM: index}, 1.0
-        self.is_molecular, self.is_bulk = is_molecular(atoms), lattices.is_bulk(atoms)
+        self.is_molecular = is_molecular(atoms) or not atoms.pbc.any()
+        self.is_bulk = lattices.is_bulk(atoms)
         self._closest = min(0.65, 0.8 * closest_share(atoms))
         self.atoms = _repeated(atoms) if is_plain else atoms
         self._torsions = {} if atoms.pbc.any() else torsions_of(atoms)

@@ -24,7 +24,11 @@ from potfit.dynamics.methods import calculator_for
 from potfit.exceptions import PotfitError
 
 _LOG = "printed.txt"
+# Without a limit from the user, a calculation may take this many times the slowest so far.
+_PATIENCE, _LEAST_SECONDS = 20, 30.0
 _processes: dict[int, subprocess.Popen[bytes]] = {}
+# For each method, the seconds that a label has taken here, by its number of atoms.
+_times: dict[bytes, dict[int, float]] = {}
 
 
 class Job(NamedTuple):
@@ -33,7 +37,7 @@ class Job(NamedTuple):
     folder: Where the calculation may write.
     home, module_path: The working folder and `sys.path` of the process that asks.
     threads: For the calculation, or None to leave that to the environment.
-    seconds: After which it is stopped, or None.
+    seconds: After which it is stopped. None leaves that to the labels that end before it starts.
     """
 
     method: bytes
@@ -57,19 +61,30 @@ class Outcome(NamedTuple):
 def label(job: Job) -> Outcome:
     started, process = monotonic(), _process_for(job)
     assert process.stdin and process.stdout
-    timer = threading.Timer(job.seconds or threading.TIMEOUT_MAX, _stop, [process])
+    times, size = _times.setdefault(job.method, {}), len(job.atoms)
+    limit = job.seconds or time_limit(list(times.items()), size)
+    timer = threading.Timer(limit or threading.TIMEOUT_MAX, _stop, [process])
     timer.daemon = True
     timer.start()
     try:
         pickle.dump(job, process.stdin)
         process.stdin.flush()
-        return pickle.load(process.stdout)._replace(seconds=monotonic() - started)
+        outcome = pickle.load(process.stdout)._replace(seconds=monotonic() - started)
+        if outcome.labels:
+            times[size] = max(outcome.seconds, times.get(size, 0))
+        return outcome
     except (EOFError, OSError, pickle.UnpicklingError):
         _stop(process)
         how = "was stopped" if process.returncode == -signal.SIGKILL else "crashed"
         return Outcome({}, failure=f"The calculation {how} after {monotonic() - started:,.0f} s.")
     finally:
         timer.cancel()
+
+
+def time_limit(known: list[tuple[int, float]], atoms: int) -> float | None:
+    """Seconds for so many atoms, from the atoms and seconds of other labels. DFT costs N³."""
+    scaled = [seconds * max(atoms / size, 1) ** 3 for size, seconds in known if seconds]
+    return max(_PATIENCE * max(scaled), _LEAST_SECONDS) if scaled else None
 
 
 def stop_all() -> None:
@@ -154,7 +169,7 @@ def _answer(job: Job, calculators: dict[Any, Any]) -> Outcome:
 
 
 def _labels(atoms: Atoms, calculator: Any) -> dict[str, Any]:
-    atoms.calc, labels = calculator, {}
+    atoms.calc, labels = calculator, dict[str, Any]()
     # The stress comes first, since some codes compute it only if they know beforehand.
     if atoms.pbc.all():
         with contextlib.suppress(PropertyNotImplementedError):

@@ -134,6 +134,10 @@ class Inspection(ShownAsText):
 def inspect(dataset: Any, test: Any = None) -> Inspection:
     """Summarise a data set and test its labels against each other. No label is altered.
 
+    >>> found = potfit.inspect("train.xyz::force_sign=gradient")
+    >>> found.problems[0].kind
+    'sign'
+
     Args:
         dataset: a `Dataset`, or anything that `potfit.read` takes.
         test: a test set, likewise. It is checked too, and for frames shared with `dataset`.

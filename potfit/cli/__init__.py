@@ -16,6 +16,7 @@ from potfit.cli.evaluate import evaluate
 from potfit.cli.export import export
 from potfit.cli.fit import fit, template
 from potfit.cli.grow import grow
+from potfit.cli.help import ByTopic
 from potfit.cli.properties import properties
 from potfit.cli.streams import flush_or_discard, prepare_streams
 from potfit.cli.uncertainty import calibrate, select
@@ -28,17 +29,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("fit")(fit)
-app.command("grow")(grow)
-app.command("eval")(evaluate)
-app.command("inspect")(inspect)
-app.command("convert")(convert)
-app.command("check")(check)
-app.command("properties")(properties)
-app.command("calibrate")(calibrate)
-app.command("select")(select)
-app.command("export")(export)
-app.command("template")(template)
+for _command in (
+    fit,
+    grow,
+    inspect,
+    convert,
+    evaluate,
+    check,
+    properties,
+    calibrate,
+    select,
+    export,
+    template,
+):
+    app.command("eval" if _command is evaluate else None, cls=ByTopic)(_command)
 
 
 def _show_version(wanted: bool) -> None:

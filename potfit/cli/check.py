@@ -14,23 +14,26 @@ from potfit.cli.reading import FILES_HELP, with_reading_flags
 def check(
     potential: Annotated[Path, Argument(help="A potential.h5, or the folder of its fit.")],
     files: Annotated[list[str], Argument(help=f"Frames to start from. {FILES_HELP}")],
-    temperature: Annotated[float, Option(metavar="K", help="Of the NVE runs.")] = 300.0,
+    temperature: Annotated[
+        float, Option(metavar="K", help="The temperature of the runs at constant energy.")
+    ] = 300.0,
     hot_temperature: Annotated[
-        float | None, Option(metavar="K", help="Of the heated runs. Default: twice that.")
+        float | None, Option(metavar="K", help="That of the heated runs. Default: twice as high.")
     ] = None,
-    steps: Annotated[int, Option(metavar="N", help="Of each run.")] = 1000,
+    steps: Annotated[int, Option(metavar="N", help="The number of steps in each run.")] = 1000,
     timestep: Annotated[
-        float | None, Option(metavar="FS", help="Default: 0.5, 1 or 2, by the lightest element.")
+        float | None,
+        Option(metavar="FS", help="The step of MD. Default: 0.5 to 2, by the elements."),
     ] = None,
     frames: Annotated[
         int | None,
-        Option(metavar="N", help="To start from. Default: one for each set of elements."),
+        Option(metavar="N", help="How many frames to start from. Default: one for each system."),
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Of the velocities.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The seed of the velocities.")] = 0,
     seconds: Annotated[
         float | None, Option(metavar="S", help="Shrink the work to about this time.")
     ] = None,
-    strict: Annotated[bool, Option("--strict", help="Exit with 1 on a doubt too.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 for doubtful too.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with the curves.")] = False,
     *,
     read_options: dict[str, Any],

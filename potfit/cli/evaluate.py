@@ -41,7 +41,7 @@ def evaluate(
     *,
     read_options: dict[str, Any],
 ) -> None:
-    """Print MAE, RMSE, maximum and count for each target, over all labels."""
+    """Print a potential's errors in energies, forces and stress on labelled frames."""
     from potfit.evaluation.grouping import fields_in, require_key
     from potfit.evaluation.prediction_files import check_predictions_path
     from potfit.evaluation.streaming import KEPT_WORST, is_too_large

@@ -24,7 +24,9 @@ _NO_EXPORT = {
 
 def export(
     potential: Annotated[Path, Argument(help="A potential.h5, or the folder of its fit.")],
-    to: Annotated[str, Option(metavar="CODE", help="lammps, kim, openmm or stablehlo.")],
+    to: Annotated[
+        str, Option(metavar="CODE", help="The MD code: lammps, kim, openmm or stablehlo.")
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write. It can be moved.")],
     elements: Annotated[
         list[str] | None,
@@ -45,7 +47,7 @@ def export(
         float | None, Option(metavar="Q", help="The total charge, if the potential knows several.")
     ] = None,
     spin: Annotated[
-        int | None, Option(metavar="M", help="Likewise the multiplicity, 2S + 1.")
+        int | None, Option(metavar="M", help="The multiplicity 2S + 1, if it knows several.")
     ] = None,
     verify: Annotated[
         bool, Option("--verify", help="Run the export in the code, and compare it with ASE.")

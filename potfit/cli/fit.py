@@ -1,5 +1,6 @@
 """`potfit fit`."""
 
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Annotated, Any
@@ -10,81 +11,114 @@ from potfit.cli.reading import FILES_HELP, with_reading_flags
 from potfit.cli.streams import flush_or_discard
 from potfit.exceptions import PotfitError
 
+_Frames, _Length, _Model, _Charges, _Machines = (
+    partial(Option, rich_help_panel=topic)
+    for topic in ("Frames", "Length", "Model", "Charges and long range", "Devices and processes")
+)
 CHANGES = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Any setting of potfit template. Repeatable."),
+    Option("--set", metavar="NAME=VALUE", help="Any setting that potfit template lists."),
 ]
 
 
 @with_reading_flags
 def fit(
-    files: Annotated[list[str], Argument(help=FILES_HELP)],
+    files: Annotated[list[str], Argument(help=f"The training frames. {FILES_HELP}")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the results. The same command resumes.")
+    ] = Path("run"),
+    config: Annotated[
+        Path | None, Option(metavar="YAML", help="A file of settings, which the flags override.")
+    ] = None,
+    changes: CHANGES = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The seed of all that is random.")] = None,
+    quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
     valid: Annotated[
         list[str] | None,
-        Option(metavar="FILE", help="Validation frames; by default 5% are held out. Repeatable."),
+        _Frames(
+            metavar="FILE", help="Frames that choose the best weights. Default: 5% of the others."
+        ),
     ] = None,
     test: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Frames to score at the end. Repeatable.")
+        list[str] | None, _Frames(metavar="FILE", help="Frames that are only scored, at the end.")
     ] = None,
-    config: Annotated[
-        Path | None, Option(metavar="YAML", help="Settings, which the flags override.")
+    ignore_faults: Annotated[
+        bool, _Frames("--ignore-faults", help="Fit even to labels that are certainly wrong.")
+    ] = False,
+    time: Annotated[
+        str | None,
+        _Length(metavar="5m", help="How long the whole command may take: 90s, 5m or 1h30m."),
     ] = None,
+    epochs: Annotated[
+        int | None,
+        _Length(metavar="N", help="How often to pass over the frames, in the place of a time."),
+    ] = None,
+    extend: Annotated[
+        bool, _Length("--extend", help="Train the run in the folder on, to a greater length.")
+    ] = False,
     model: Annotated[
         str | None,
-        Option(metavar="NAME", help="equivariant, local, ace, eam, pair, or a sum: eam+local."),
+        _Model(
+            metavar="NAME", help="equivariant, local, ace, eam, pair, or a sum such as eam+local."
+        ),
     ] = None,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help="accurate: a wider network, for 30 minutes.")
+        str | None, _Model(metavar="NAME", help="accurate fits a wider network, for 30 minutes.")
     ] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the frames.")] = None,
-    time: Annotated[
-        str | None, Option(metavar="5m", help="Budget for the whole process: 90s, 5m, 1h30m.")
+    cutoff: Annotated[
+        float | None, _Model(metavar="Å", help="How far an atom sees its neighbors, in each layer.")
     ] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Seed of all that is random.")] = None,
-    cutoff: Annotated[float | None, Option(metavar="Å", help="Radius of one layer.")] = None,
     dtype: Annotated[
-        str | None, Option(metavar="TYPE", help="float32, or float64 as for linear models.")
+        str | None,
+        _Model(metavar="TYPE", help="float32 or float64. Default: float32, but for linear models."),
+    ] = None,
+    ensemble: Annotated[
+        int | None, _Model(metavar="N", help="Fit N models, whose results are averaged.")
+    ] = None,
+    start_from: Annotated[
+        Path | None, _Model(metavar="POTENTIAL", help="Fine-tune this potential.")
     ] = None,
     long_range: Annotated[
-        bool, Option("--long-range", help="Add the Coulomb energy of learned charges.")
+        bool,
+        _Charges("--long-range", help="Add the Coulomb energy of charges that the network learns."),
     ] = False,
     also_fit: Annotated[
         list[str] | None,
-        Option(metavar="LABEL", help="dipole, charges, polarization or born_effective_charges."),
+        _Charges(
+            metavar="LABEL", help="Fit dipole, charges, polarization or born_effective_charges."
+        ),
     ] = None,
     dispersion: Annotated[
-        str | None, Option(metavar="FUNCTIONAL", help="Add D3(BJ), which the labels lack.")
+        str | None,
+        _Charges(
+            metavar="FUNCTIONAL", help="Add D3(BJ) for this functional, if the labels lack it."
+        ),
     ] = None,
-    ensemble: Annotated[int | None, Option(metavar="N", help="Train N members together.")] = None,
-    start_from: Annotated[
-        Path | None, Option(metavar="POTENTIAL", help="Fine-tune this potential.")
+    devices: Annotated[
+        int | None, _Machines(metavar="N", help="Use only N of the GPUs or cores.")
     ] = None,
-    devices: Annotated[int | None, Option(metavar="N", help="Use N devices, not all.")] = None,
     memory_limit: Annotated[
-        str | None, Option(metavar="2GB", help="Split batches to keep a step within this.")
+        str | None,
+        _Machines(metavar="2GB", help="Split each step so that it needs no more memory."),
     ] = None,
-    changes: CHANGES = None,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="Folder for the results. The same command resumes.")
-    ] = Path("run"),
-    extend: Annotated[
-        bool, Option("--extend", help="Give the run in DIR a greater length.")
-    ] = False,
-    ignore_faults: Annotated[
-        bool, Option("--ignore-faults", help="Fit even to labels that are certainly wrong.")
-    ] = False,
-    quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
     coordinator: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Where process 0 of several listens.")
+        str | None,
+        _Machines(metavar="HOST:PORT", help="Where the first of several processes listens."),
     ] = None,
     processes: Annotated[
-        int | None, Option(metavar="N", help="Processes that train together; SLURM's by default.")
+        int | None,
+        _Machines(metavar="N", help="How many processes train together. Default: SLURM's tasks."),
     ] = None,
-    process_id: Annotated[int | None, Option(metavar="N", help="This process, from 0.")] = None,
+    process_id: Annotated[
+        int | None, _Machines(metavar="N", help="The number of this process, counted from 0.")
+    ] = None,
     *,
     read_options: dict[str, Any],
 ) -> None:
-    """Fit a potential to labelled frames. No setting is needed."""
+    """Fit a potential to labelled frames. No setting is needed.
+
+    --set, --valid, --test and --also-fit may be given several times.
+    """
     started = monotonic()
     from potfit.runs.processes import connect
     from potfit.train.fitting import complete

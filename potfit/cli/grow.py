@@ -63,12 +63,13 @@ def grow(
     """Make a training set and a potential from a structure and a reference method."""
     settings = settings_from(changes, {"model": model, "read": read_options or None})
     geometry = {n: own for n, own in read_options.items() if n in ("elements", "cell", "pbc")}
+    limits: dict[str, Any] = {"time": time, "timeout": timeout}
     with contextlib.ExitStack() as stack:
         executor = stack.enter_context(_client(scheduler)).get_executor() if scheduler else None
         potfit.grow(
             potfit.read(structures, **geometry), reference, labels, temperature=temperature,
-            pressure=pressure, time=time, data=data or None, tolerance=tolerance,
-            executor=executor, workers=workers, timeout=timeout, seed=seed, out=out, config=config,
+            pressure=pressure, **limits, data=data or None, tolerance=tolerance,
+            executor=executor, workers=workers, seed=seed, out=out, config=config,
             verbose=not quiet, **settings,
         )  # fmt: skip
 

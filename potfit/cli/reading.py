@@ -9,6 +9,7 @@ import typer
 
 FILES_HELP = "Files, globs or folders. FILE::option=value sets an option for one of them."
 
+PANEL = "Reading files"
 METHOD_HELP = (
     "It is emt, xtb, the path of a potential, or package.module:function for a function that "
     "returns an ASE calculator."
@@ -51,7 +52,8 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     # A flag of the command's own keeps its name. FILE::option=value still reaches the other.
     flags = {name: own for name, own in _FLAGS.items() if name not in signature.parameters}
     for name, (kind, metavar, text) in flags.items():
-        option = typer.Option("--" + name.replace("_", "-"), metavar=metavar, help=text)
+        flag = "--" + name.replace("_", "-")
+        option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=PANEL)
         parameters.append(
             inspect.Parameter(
                 f"read_{name}",

@@ -51,6 +51,11 @@ def compare(
 ) -> Comparison:
     """Evaluate several potentials, paths or ASE calculators on one set.
 
+    >>> from ase.calculators.morse import MorsePotential
+    >>> both = potfit.compare({"ours": "run", "Morse": MorsePotential()}, "test.xyz")
+    >>> both["ours"]["forces"].mae < both["Morse"]["forces"].mae
+    True
+
     Args:
         potentials: A list, or a mapping from the names that the tables should show.
         data: A data set, or anything that `potfit.read` takes.

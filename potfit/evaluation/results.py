@@ -153,6 +153,10 @@ def evaluate(
 ) -> Evaluation:
     """The errors for each target, over every label and without weights.
 
+    >>> errors = potfit.evaluate("run", "test.xyz")
+    >>> errors["forces"].rmse < 0.01
+    True
+
     Args:
         potential: A potential, the path of its file, or any ASE calculator.
         data: A data set, or anything that `potfit.read` takes.

@@ -96,6 +96,9 @@ class NeighborList:
 def to_jax_md(potential: PotentialLike, atoms: Atoms, *, skin: float = 0.5) -> "JaxMD":
     """The potential and the structure in jax-md's terms. Cells may be of any size and shape.
 
+    >>> md = potfit.export.to_jax_md(potfit.load("run").astype("float32"), atoms)
+    >>> energy = md.energy(md.positions, md.allocate()) + md.reference_energy
+
     Args:
         potential: A potential, or the path of its file.
         atoms: The structure.

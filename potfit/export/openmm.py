@@ -79,6 +79,14 @@ def add_to_openmm(
 ) -> Any:
     """Add the potential to an OpenMM system, as a `PythonForce` that is returned.
 
+    >>> import openmm.app
+    >>> system, topology = openmm.System(), openmm.app.Topology()
+    >>> residue = topology.addResidue("AR", topology.addChain())
+    >>> pair = [topology.addAtom("Ar", openmm.app.element.argon, residue) for _ in range(2)]
+    >>> force = potfit.export.add_to_openmm("run", system, topology)
+    >>> system.getNumParticles()
+    2
+
     Args:
         potential: A potential, or the path of its file.
         system: An `openmm.System`. An empty one gets the topology's atoms and box.
@@ -156,6 +164,10 @@ def to_openmm(
 
     A pair model becomes `forcefield.xml`, which needs no potfit. Any other is copied, for
     `add_to_openmm`.
+
+    >>> folder = potfit.export.to_openmm("run", "for_openmm")
+    >>> (folder / "forcefield.xml").exists()
+    True
     """
     source, potential = potential, for_export(potential, charge, spin)
     refuse_beads(potential.model, "The route to OpenMM", "It runs in LAMMPS, ASE and jax-md.")

@@ -47,6 +47,10 @@ def to_stablehlo(
     """Write a folder with the program for `jax.export.deserialize` and as text, and return it.
 
     Its `export.json` describes the arguments and results.
+
+    >>> folder = potfit.export.to_stablehlo("run", "program")
+    >>> (folder / "potential.mlir").exists()
+    True
     """
     source, potential = potential, for_export(potential, charge, spin)
     potential.refuse_dispersion("a StableHLO program")

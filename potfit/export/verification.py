@@ -62,6 +62,8 @@ def verify(
 ) -> Verification:
     """Run an export on made-up structures. A mismatch is a `PotfitError`.
 
+    >>> found = potfit.export.verify("run", potfit.export.to_stablehlo("run", "program"))
+
     Args:
         potential: The potential that was exported, or the path of its file.
         folder: What an export wrote. A KIM model is run in LAMMPS.

@@ -55,6 +55,10 @@ class Calculator(ase_calculator.Calculator):
     potential's own limit there is an `UncertaintyWarning`, and another whenever the uncertainty has
     doubled.
 
+    >>> atoms.calc = potfit.Calculator("run")
+    >>> atoms.get_forces().shape
+    (4, 3)
+
     Args:
         potential: A potential, or the path of its file.
         dtype: "float32" or "float64"; by default the potential's own.

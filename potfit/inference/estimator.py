@@ -226,12 +226,20 @@ def require_estimator(potential: Potential) -> Estimator:
 
 
 def has_uncertainty(potential: Potential) -> bool:
-    """Whether the potential carries a calibrated uncertainty."""
+    """Whether the potential carries a calibrated uncertainty.
+
+    >>> potfit.uncertainty.has_uncertainty(potfit.load("run"))
+    True
+    """
     return stored_estimator(potential) is not None
 
 
 def uncertainty_limit(potential: Potential) -> float | None:
-    """eV/Å, above which the calculator warns; None for a potential without uncertainty."""
+    """eV/Å, above which the calculator warns; None for a potential without uncertainty.
+
+    >>> potfit.uncertainty.uncertainty_limit(potfit.load("run")) > 0
+    True
+    """
     estimator = stored_estimator(potential)
     return None if estimator is None else estimator.limit
 
@@ -242,7 +250,10 @@ def can_have_uncertainty(potential: Potential) -> bool:
 
 
 def describe_uncertainty(potential: Potential) -> str:
-    """A sentence or two: where the potential's uncertainty comes from, or how to add one."""
+    """A sentence or two: where the potential's uncertainty comes from, or how to add one.
+
+    >>> sentence = potfit.uncertainty.describe_uncertainty(potfit.load("run"))
+    """
     if not can_have_uncertainty(potential):
         return (
             "The potential has no uncertainty, since its model has no method "

@@ -246,6 +246,9 @@ def mse_loss(
 ) -> Array:
     """The mean squared error over unmasked elements, or 0 if there are none.
 
+    >>> float(learn.mse_loss(np.array([1.0, 3.0]), np.zeros(2)))
+    5.0
+
     Args:
         predictions: (samples, ...).
         targets: Of the same shape. They may be NaN under the mask.
@@ -262,7 +265,11 @@ def mae_loss(
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Array:
-    """The mean absolute error over unmasked elements. The arguments are those of `mse_loss`."""
+    """The mean absolute error over unmasked elements. The arguments are those of `mse_loss`.
+
+    >>> float(learn.mae_loss(np.array([1.0, 3.0]), np.zeros(2)))
+    2.0
+    """
     return Loss.mae("mae", predictions, targets, mask, weights).total()
 
 
@@ -276,6 +283,9 @@ def huber_loss(
     """The mean of e²/2 for errors e up to `delta`, and of `delta (|e| − delta/2)` beyond.
 
     `delta` has the unit of the targets. The other arguments are those of `mse_loss`.
+
+    >>> float(learn.huber_loss(np.array([1.0, 3.0]), np.zeros(2)))
+    1.5
     """
     return Loss.huber("huber", predictions, targets, mask, weights, delta).total()
 
@@ -291,10 +301,17 @@ def length_loss(
 
     Unlike the absolute error of components, it does not change under rotation. `smoothing` has
     the unit of the targets. See `Loss.length` for masks and weights.
+
+    >>> float(learn.length_loss(np.array([[3.0, 4.0]]), np.zeros((1, 2))))
+    5.0
     """
     return Loss.length("length", predictions, targets, mask, weights, smoothing).total()
 
 
 def identity_loss(predictions: _Any, *args: Any, **kwargs: Any) -> _Any:
-    """The prediction itself, for a quantity that is already a loss."""
+    """The prediction itself, for a quantity that is already a loss.
+
+    >>> float(learn.identity_loss(np.array(2.0)))
+    2.0
+    """
     return predictions

@@ -55,6 +55,12 @@ def shmap_loss_fn(
 
     The arguments are those of `shmap_update_fn`.
 
+    >>> model = lambda slope, batch: slope * batch["x"]
+    >>> loss_fn = lambda found, batch: learn.mse_loss(found, batch["y"])
+    >>> batch = {"x": np.ones(4), "y": np.full(4, 3.0)}
+    >>> float(learn.shmap_loss_fn(model, loss_fn)(1.0, batch))
+    4.0
+
     Returns:
         `loss(params, batch, mask=None, per_target=False)` → the scalar loss, and with `per_target`
         also the dictionary of per-target losses.
@@ -127,7 +133,13 @@ def _scalar(source: str, value: Any) -> Array:
 def step_optimizer(
     params: PyTree, opt_state: optax.OptState, grad: PyTree, optimizer: optax.GradientTransformation
 ) -> tuple[PyTree, optax.OptState]:
-    """Apply one optax step, and return the new parameters and optimizer state."""
+    """Apply one optax step, and return the new parameters and optimizer state.
+
+    >>> import optax
+    >>> optimizer = optax.sgd(0.25)
+    >>> float(learn.step_optimizer(1.0, optimizer.init(1.0), 2.0, optimizer)[0])
+    0.5
+    """
     updates, opt_state = optimizer.update(grad, opt_state, params)
     return optax.apply_updates(params, updates), opt_state
 
@@ -141,6 +153,16 @@ def shmap_update_fn(
     mesh: Mesh | None = None,
 ) -> Callable[..., tuple[Any, ...]]:
     """Compile a training step, with the model split over devices.
+
+    >>> import optax
+    >>> model = lambda slope, batch: slope * batch["x"]
+    >>> loss_fn = lambda found, batch: learn.mse_loss(found, batch["y"])
+    >>> batch = {"x": np.ones(4), "y": np.full(4, 3.0)}
+    >>> optimizer = optax.sgd(0.25)
+    >>> update = learn.shmap_update_fn(model, loss_fn, optimizer)
+    >>> slope, state, loss, gradient = update(1.0, optimizer.init(1.0), batch)
+    >>> float(slope), float(loss)
+    (2.0, 4.0)
 
     Args:
         batched_model: `(params, batch)` → a pytree with the samples on each leading axis. The
@@ -192,6 +214,16 @@ def pmap_update_fn(
     """`shmap_update_fn` under its older name, whose flag is called `per_target_loss`.
 
     Parameters and optimizer state are single copies here too, without an axis for the devices.
+
+    >>> import optax
+    >>> model = lambda slope, batch: slope * batch["x"]
+    >>> loss_fn = lambda found, batch: learn.mse_loss(found, batch["y"])
+    >>> batch = {"x": np.ones(4), "y": np.full(4, 3.0)}
+    >>> optimizer = optax.sgd(0.25)
+    >>> update = learn.pmap_update_fn(model, loss_fn, optimizer)
+    >>> slope, state, loss, gradient = update(1.0, optimizer.init(1.0), batch)
+    >>> float(slope), float(loss)
+    (2.0, 4.0)
     """
     step = shmap_update_fn(batched_model, loss_fn, optimizer, penalty_fn, mesh=mesh)
 

@@ -99,6 +99,10 @@ class Devices:
 def shmap_model(batched_model: BatchedModel, *, mesh: Mesh | None = None) -> BatchedModel:
     """Compile a model and split its samples over devices.
 
+    >>> model = lambda slope, batch: slope * batch["x"]
+    >>> learn.shmap_model(model)(2.0, {"x": np.ones(4)}).tolist()
+    [2.0, 2.0, 2.0, 2.0]
+
     Args:
         batched_model: `(params, batch)` → a pytree with the samples on each leading axis. The
             prediction for a sample must not depend on the other samples.

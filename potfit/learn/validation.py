@@ -30,6 +30,13 @@ def init_val_predictions(
 ) -> tuple[Callable[[PyTree], PyTree], Callable[[], None]]:
     """Prepare to run a model over a whole data set.
 
+    >>> from jax_sgmc.data.numpy_loader import NumpyDataLoader
+    >>> loader = NumpyDataLoader(x=np.ones(4), y=np.full(4, 3.0))
+    >>> model = lambda slope, batch: slope * batch["x"]
+    >>> predict, release = learn.init_val_predictions(model, loader)
+    >>> predict(2.0).tolist()
+    [2.0, 2.0, 2.0, 2.0]
+
     Args:
         batched_model: `(params, batch)` → a pytree with the samples on each leading axis.
         val_loader: A jax-sgmc loader, such as `NumpyDataLoader` or `DeviceNumpyDataLoader`.
@@ -64,6 +71,14 @@ def init_val_loss_fn(
 
     The model runs batch by batch, but `loss_fn` is called once, on all samples. So any loss
     function is exact, and the predictions and targets of the whole set must fit in memory.
+
+    >>> from jax_sgmc.data.numpy_loader import NumpyDataLoader
+    >>> loader = NumpyDataLoader(x=np.ones(4), y=np.full(4, 3.0))
+    >>> model = lambda slope, batch: slope * batch["x"]
+    >>> loss_fn = lambda found, batch: learn.mse_loss(found, batch["y"])
+    >>> loss, release = learn.init_val_loss_fn(model, loss_fn, loader)
+    >>> float(loss(1.0))
+    4.0
 
     Args:
         model: `(params, batch)` → a pytree with the samples on each leading axis.

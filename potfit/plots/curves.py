@@ -20,6 +20,8 @@ _HIGHEST, _LOWEST = 15.0, -40.0
 def dimer_curves(potential: Any, *, ax: Axes | None = None) -> Axes:
     """The energy of two atoms against their distance. Of many pairs, the 20 deepest are shown.
 
+    >>> ax = potfit.plots.dimer_curves("run")
+
     Args:
         potential: A potential, its path, or the result of `check`. With the last, a dot marks the
             shortest distance in training.
@@ -55,6 +57,8 @@ def equation_of_state(
     potential: Any, atoms: Atoms | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """The energy of a periodic structure against its volume.
+
+    >>> ax = potfit.plots.equation_of_state("run", atoms)
 
     Args:
         potential: A potential or its path, with `atoms`; or else the result of `check`.

@@ -36,6 +36,9 @@ def parity(errors: Evaluations, target: str = "forces", *, ax: Axes | None = Non
     Energies are shown less one constant for each element, fitted to the labels. Otherwise the
     differences between compositions would hide every error.
 
+    >>> errors = potfit.evaluate("run", "test.xyz")
+    >>> potfit.plots.parity(errors).figure.savefig("parity.png")
+
     Args:
         errors: The result of `evaluate` or `compare`, or a dictionary of evaluations.
         target: "energy", "energy_per_atom", "forces", "stress", or a label of the model's own.
@@ -80,7 +83,11 @@ def _energy_zeros(sets: list[Dataset], quantity: Quantity) -> list[np.ndarray]:
 def error_distribution(
     errors: Evaluations, target: str = "forces", *, ax: Axes | None = None
 ) -> Axes:
-    """A histogram of the absolute errors. Both axes are logarithmic, so that the tail shows."""
+    """A histogram of the absolute errors. Both axes are logarithmic, so that the tail shows.
+
+    >>> errors = potfit.evaluate("run", "test.xyz")
+    >>> ax = potfit.plots.error_distribution(errors)
+    """
     (quantity, evaluations), sizes = by_name(errors, target), {}
     for name, evaluation in evaluations.items():
         predicted, labels = evaluation.predictions.pairs[quantity]
@@ -110,7 +117,11 @@ def error_distribution(
 def errors_by(
     errors: Evaluations, key: str = "element", target: str = "forces", *, ax: Axes | None = None
 ) -> Axes:
-    """Bars of the RMSE in each group of `Evaluation.by`. Of many groups, the 20 worst are shown."""
+    """Bars of the RMSE in each group of `Evaluation.by`. Of many groups, the 20 worst are shown.
+
+    >>> errors = potfit.evaluate("run", "test.xyz")
+    >>> ax = potfit.plots.errors_by(errors, "force")
+    """
     quantity, evaluations = by_name(errors, target)
     values = {
         name: {row.get("group"): 1000 * row["rmse"] for row in evaluation.by(key, target)}
@@ -140,7 +151,11 @@ def errors_by(
 def uncertainty(
     errors: Evaluations, per: Literal["frame", "atom"] = "frame", *, ax: Axes | None = None
 ) -> Axes:
-    """The force RMSE of each "frame" or "atom" against its uncertainty, with their correlation."""
+    """The force RMSE of each "frame" or "atom" against its uncertainty, with their correlation.
+
+    >>> errors = potfit.evaluate("run", "test.xyz")
+    >>> ax = potfit.plots.uncertainty(errors, per="atom")
+    """
 
     points = {}
     for name, evaluation in by_name(errors, "forces")[1].items():

@@ -21,6 +21,8 @@ History = Sequence[Mapping[str, float]]
 def training_curves(history: Any, target: str | None = None, *, ax: Axes | None = None) -> Axes:
     """The validation errors or the loss against the epoch, or the regularisation of a linear fit.
 
+    >>> ax = potfit.plots.training_curves("run")
+
     Args:
         history: The result of a fit, its `history`, its folder or its history.csv.
         target: "energy", "energy_per_atom", "forces", "stress", a label of the model's own or

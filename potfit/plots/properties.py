@@ -13,6 +13,9 @@ def property_curve(value: Value, *, ax: Axes | None = None) -> Axes:
     """One curve or list of `compute_properties`, such as `found["phonon_bands"]`.
 
     A list with a reference is shown as its differences from that.
+
+    >>> found = potfit.compute_properties("run", atoms, only="bain")
+    >>> ax = potfit.plots.property_curve(found["bain_path"])
     """
     if value.x is None and not value.names:
         raise PotfitError(f"{value.name} is no curve and no list, so there is nothing to plot.")

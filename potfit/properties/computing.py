@@ -12,6 +12,7 @@ import numpy as np
 from ase import Atoms
 
 from potfit.data import read
+from potfit.data.states import states
 from potfit.dynamics.methods import calculator_for, name_of
 from potfit.dynamics.molecules import is_molecular
 from potfit.exceptions import PotfitError
@@ -78,6 +79,12 @@ def compute_properties(
     """
     atoms = _one_structure(structure)
     groups, known = _chosen(atoms, only), _known_values(values)
+    moments = set(zip(atoms.numbers, map(str, atoms.get_initial_magnetic_moments()), strict=True))
+    if reference is not None and atoms.pbc.any() and len(moments) > len(set(atoms.numbers)):
+        raise PotfitError(
+            "Atoms of one element have different magnetic moments, and the primitive cell would "
+            "lose that order. Compute the reference's values yourself, and give them as values."
+        )
     methods = [potential] + [reference] * (reference is not None)
     calculators = [calculator_for(method, atoms) for method in methods]
     names, notes = tuple(map(name_of, methods)), list[str]()
@@ -116,7 +123,7 @@ def _compute(
     except (PotfitError, RuntimeError) as error:
         raise PotfitError(f"With the {title}, nothing can be computed. {error}") from error
     # Every value rests on the relaxed structure.
-    at_rest, found = watched and watched.doubts(relaxed.atoms), {}
+    at_rest, found = watched is not None and watched.doubts(relaxed.atoms), dict[str, Value]()
     for group, (function, _) in groups.items():
         if verbose:
             logger().info("Computing %s with the %s...", group.replace("_", " "), title)
@@ -124,13 +131,14 @@ def _compute(
             _require_applicable(group, relaxed.atoms)
             count = len(found)
             for values in function(relaxed):
-                uncertain = watched and (watched.doubted() or at_rest)
+                uncertain = watched.doubted() or at_rest if watched else None
                 found |= {own.name: dataclasses.replace(own, uncertain=uncertain) for own in values}
             if were_named and len(found) == count:
                 raise PotfitError("It does not apply to this structure.")
         except (PotfitError, RuntimeError) as error:
             notes.append(f"The {title} has no values for {group}. {error}")
-            _ = watched and watched.doubted()
+            if watched:
+                watched.doubted()
     if isinstance(calculator, Calculator) and not watched and title == "potential":
         notes.append("The potential has no uncertainty, so no value is marked. Calibrate it.")
     return relaxed.subject, found
@@ -186,6 +194,11 @@ def _one_structure(source: Any) -> Atoms:
         raise PotfitError(
             f"{data.place(0)}: is neither a crystal nor a molecule. Give a crystal's cell without "
             "vacuum, or a molecule that is not periodic. For one in a box, read it with --pbc FFF."
+        )
+    if atoms.pbc.any() and states(data).any():
+        raise PotfitError(
+            f"{data.place(0)}: states a total charge or spin, which would not hold for its "
+            "supercells and slabs. Remove those keys."
         )
     return atoms
 

@@ -28,7 +28,7 @@ class Molecule:
         self.energy = relax(atoms, calculator, _RELAXED, 2000)
         self.subject = atoms.get_chemical_formula()
 
-    def name_of(self, indices: Iterable[int]) -> str:
+    def name_of(self, indices: Iterable[Any]) -> str:
         return "-".join(f"{self.atoms.symbols[own]}{own}" for own in indices)
 
 

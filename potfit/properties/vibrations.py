@@ -42,6 +42,9 @@ class Vibrations:
 def vibrations(potential: PotentialLike, atoms: Atoms) -> Vibrations:
     """Those of a relaxed structure, without its translations and a molecule's rotations.
 
+    >>> potfit.vibrations("run", atoms).frequencies.shape
+    (9,)
+
     Args:
         potential: A potential, or the path of its file.
         atoms: The structure, with its masses. A cell gives the transverse modes at Γ.

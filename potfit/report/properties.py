@@ -23,7 +23,7 @@ def properties_page(found: Properties) -> str:
 
 def _caption(own: Value) -> str:
     return ", ".join(
-        filter(None, [capitalized(own.name), own.remark, own.uncertain and "uncertain"])
+        filter(None, [capitalized(own.name), own.remark, "uncertain" * bool(own.uncertain)])
     )
 
 

@@ -26,6 +26,8 @@ def connect(
     Without arguments they are found from SLURM, and a process that `srun` did not start as one of
     several stays alone.
 
+    >>> potfit.train.connect(processes=1)
+
     Args:
         coordinator: HOST:PORT, where process 0 listens.
         processes: Their number. 1 keeps this process alone under SLURM too.

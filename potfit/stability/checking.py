@@ -52,6 +52,9 @@ def check(
 ) -> Stability:
     """Scan a potential for holes and kinks, run short dynamics, and give a verdict.
 
+    >>> potfit.check("run", atoms, temperature=20, steps=50, frames=1).verdict
+    'stable'
+
     Args:
         potential: A potential, or the path of its file.
         data: Frames to start from: a data set, or anything that `potfit.read` takes. They need no

@@ -20,6 +20,10 @@ def fit(
 ) -> FitResult:
     """Fit a potential. Whatever is not set is chosen from the data, and printed.
 
+    >>> result = potfit.fit("train.xyz", test="test.xyz", model="pair", verbose=False)
+    >>> result.errors["test"]["forces"].rmse < 0.01
+    True
+
     Args:
         train: A data set, or anything that `potfit.read` takes.
         valid: The frames that select the weights. By default some of `train` are held out.
@@ -51,10 +55,9 @@ def fit_stepwise(
 ) -> Run:
     """`fit`, pausing after each validation.
 
-    with potfit.fit_stepwise(data, epochs=50) as run:
-        for status in run:
-            print(status.step, status.score)
-    potential = run.result.potential
+    >>> with potfit.fit_stepwise("train.xyz", model="pair", verbose=False) as run:
+    ...     scores = [status.score for status in run]
+    >>> potential = run.result.potential
     """
     sources = {"train": train, "valid": valid, "test": test}
     return Run(sources, settings, out, config, extend, verbose)

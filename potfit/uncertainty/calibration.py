@@ -49,6 +49,10 @@ def calibrate(
 
     It also learns the shortest training distance of each pair of elements, for `check`.
 
+    >>> potential = potfit.calibrate("run", "train.xyz", valid="test.xyz")
+    >>> potfit.uncertainty.has_uncertainty(potential)
+    True
+
     Args:
         potential: A potential, or the path of its file.
         train: The frames that it was fitted to: a data set, or anything that `potfit.read` takes.

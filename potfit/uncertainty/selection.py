@@ -41,6 +41,9 @@ class Candidate(NamedTuple):
 def force_uncertainty(potential: PotentialLike, data: Any) -> np.ndarray:
     """(atoms,) eV/Å for all atoms of a data set in order: what the calculator gives for each.
 
+    >>> potfit.uncertainty.force_uncertainty("run", atoms).shape
+    (4,)
+
     Args:
         potential: A calibrated potential, or the path of its file.
         data: A data set, or anything that `potfit.read` takes. It needs no labels.
@@ -65,6 +68,9 @@ def select(
 
     They keep their fields, and gain the per-atom field "force_uncertainty". There are fewer than
     `count` if the rest are out of range or repeat a chosen frame.
+
+    >>> len(potfit.select("run", "test.xyz", 2))
+    2
 
     Args:
         potential: A calibrated potential, or the path of its file.

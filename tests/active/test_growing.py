@@ -73,6 +73,7 @@ def test_a_network_grows_and_a_second_call_repeats_nothing(tmp_path):
     assert result.ending == "budget" and len(result.labelled) == 13
     assert [row["failed"] for row in result.rounds] == [None, 1, None]
     assert all(0 < row["forces_rmse"] < 1 for row in result.rounds[1:])
+    assert len({own.fingerprint() for own in result.labelled}) == 13
     assert 'id="rounds"' in (tmp_path / "run/report.html").read_text()
 
     again = potfit.grow(bulk("Cu"), reference, 14, **options)
@@ -90,6 +91,7 @@ def test_a_network_grows_and_a_second_call_repeats_nothing(tmp_path):
 
 def test_the_user_labels_files_until_nothing_is_uncertain(tmp_path):
     options = {"out": tmp_path, "model": "ace", "basis_size": 20, "cutoff": 4.2, **QUICK}
+    options["read"] = {"energy_unit": "eV"}
     assert potfit.grow(bulk("Cu"), "files", 30, **options).potential is None
     for path in tmp_path.glob("to_label/round-1/*.xyz"):
         atoms = ase.io.read(path)

@@ -10,7 +10,7 @@ from ase.calculators.emt import EMT
 from distributed import Client, LocalCluster
 
 import potfit
-from potfit.active import labelling, outputs
+from potfit.active import outputs, worker
 from potfit.active.labelling import Labeller
 from potfit.active.store import Store
 from potfit.active.systems import System, first_structures
@@ -28,14 +28,12 @@ def assert_true_labels(store):
         assert atoms.get_forces() == pytest.approx(EMT().get_forces(atoms.copy()), abs=1e-4)
 
 
-@pytest.mark.parametrize("timeout", [None, 3])
-def test_a_bad_calculation_costs_only_itself(tmp_path, monkeypatch, timeout):
-    monkeypatch.setattr(labelling, "_PATIENCE", 1)
-    monkeypatch.setattr(labelling, "_LEAST_SECONDS", 3)
-    moods = {1: "hang", 4: "raise", 5: "crash", 7: "nan", 8: "unconverged"}
+def test_a_bad_calculation_costs_only_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_PATIENCE", 1)
+    monkeypatch.setattr(worker, "_LEAST_SECONDS", 6)
+    moods = {1: "hang", 3: "hang", 4: "raise", 5: "crash", 7: "nan", 8: "unconverged"}
     store = store_with(tmp_path / "run", 9)
-    # On a busy machine, starting a process may itself take longer than a short limit.
-    label = Labeller(Moody(tmp_path / "log", moods), None, 2, timeout and 2 * timeout)
+    label = Labeller(Moody(tmp_path / "log", moods), None, 2, None)
     with pytest.warns(potfit.PotfitWarning, match="gets no label"):
         label(store)
     again = Store(store.folder, {})

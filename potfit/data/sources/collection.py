@@ -32,6 +32,10 @@ from potfit.support.wording import counted, listed
 def read(source: Any, **options: Any) -> Dataset:
     """Read frames and their labels, in eV and Å.
 
+    >>> data = potfit.read("train.xyz")
+    >>> len(data), data.elements
+    (24, (18,))
+
     Args:
         source: a path, a glob, a folder, a zip or tar archive, a YAML list of files, the name of a
             public set, `ase.Atoms`, a `Dataset`, a mapping of arrays, a mapping with a `path` and

@@ -61,6 +61,8 @@ def to_kim(
 ) -> Path:
     """Write a folder with one KIM portable model, whose name is "model" in `export.json`.
 
+    >>> folder = potfit.export.to_kim("run", "models")
+
     Args:
         potential: A potential, or the path of its file.
         out: The folder, which is returned. It can be moved.

@@ -59,6 +59,10 @@ def to_lammps(
 ) -> Path:
     """Write a folder for LAMMPS, with `potential.in` to include after `read_data`.
 
+    >>> folder = potfit.export.to_lammps("run", "md", elements=["Ar"])
+    >>> (folder / "potential.in").exists()
+    True
+
     Args:
         potential: A potential, or the path of its file.
         out: The folder, which is returned. It can be moved.

@@ -22,6 +22,10 @@ def coarse_grain(
 
     A bead is made whole around its weightiest atom, so it must be smaller than half the cell.
 
+    >>> dimer = thermo.Topology(["A", "B"], [40, 40], bonds=[(0, 1)])
+    >>> thermo.coarse_grain(atoms, dimer, [[0, 1], [2, 3]]).atom_counts.tolist()
+    [2]
+
     Args:
         data: Frames of one system, as anything that `potfit.read` takes.
         topology: The beads. `mapping` covers one or more copies of it.

@@ -54,6 +54,10 @@ def make_priors(
 ) -> Potential:
     """Bonded terms by Boltzmann inversion, and a wall between the beads that are not excluded.
 
+    >>> dimer = thermo.Topology(["A", "B"], [40, 40], bonds=[(0, 1)])
+    >>> beads = dimer.frames([[[0, 0, 0], [x, 0, 0]] for x in np.linspace(1.4, 1.6, 50)])
+    >>> priors = thermo.make_priors(dimer, beads, 300, repulsion=False)
+
     Args:
         topology: The beads.
         data: Frames of one system at this temperature, as anything that `potfit.read` takes. One
@@ -88,7 +92,13 @@ def make_priors(
 
 @validated
 def add_model(priors: PotentialLike, model: Model, seed: Whole = 0) -> Potential:
-    """The priors plus a model for `topology.elements`, with that model's starting parameters."""
+    """The priors plus a model for `topology.elements`, with that model's starting parameters.
+
+    >>> dimer = thermo.Topology(["A", "B"], [40, 40], bonds=[(0, 1)])
+    >>> beads = dimer.frames([[[0, 0, 0], [x, 0, 0]] for x in np.linspace(1.4, 1.6, 50)])
+    >>> priors = thermo.make_priors(dimer, beads, 300, repulsion=False)
+    >>> potential = thermo.add_model(priors, potfit.models.PairSpline(dimer.elements, 6.0))
+    """
     priors = as_potential(priors)
     check_model(model)
     if not is_bead_model(priors.model):
@@ -98,7 +108,14 @@ def add_model(priors: PotentialLike, model: Model, seed: Whole = 0) -> Potential
 
 
 def bonded_parameters(potential: PotentialLike) -> dict[str, Any]:
-    """The values of its "bonds", "angles" and "dihedrals", in the form that `make_priors` takes."""
+    """The values of its "bonds", "angles" and "dihedrals", in the form that `make_priors` takes.
+
+    >>> dimer = thermo.Topology(["A", "B"], [40, 40], bonds=[(0, 1)])
+    >>> beads = dimer.frames([[[0, 0, 0], [x, 0, 0]] for x in np.linspace(1.4, 1.6, 50)])
+    >>> priors = thermo.make_priors(dimer, beads, 300, repulsion=False)
+    >>> list(thermo.bonded_parameters(priors)["bonds"])
+    ['A-B']
+    """
     potential = as_potential(potential).astype("float64")
     model: Any = potential.model
     if not is_bead_model(model):

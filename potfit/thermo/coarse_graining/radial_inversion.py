@@ -37,6 +37,10 @@ def invert_radial(
 ) -> Potential:
     """Splines that follow −kT ln g(r), on a wall where g vanishes. `difftre` refines them.
 
+    >>> distances = np.linspace(2, 8, 61)
+    >>> measured = thermo.RadialDistribution(distances, np.exp(-((3.4 / distances) ** 12)))
+    >>> start = thermo.invert_radial(thermo.Topology(["A"], [40]), measured, 90, cutoff=7)
+
     Args:
         topology: Beads without bonds.
         distributions: One for all pairs, or one for each pair of names.

@@ -26,6 +26,10 @@ from potfit.thermo.space import Space
 def difftre(potential: PotentialLike, states: State | Sequence[State], **settings: Any) -> Result:
     """Fit a potential so that its ensemble averages reach the targets of one state or several.
 
+    >>> short = {"chains": 2, "frames": 20, "interval": 5, "equilibration": 20}
+    >>> state = thermo.State(atoms, 40, targets=[thermo.Pressure(1000)], **short)
+    >>> result = thermo.difftre("run", state, updates=1, verbose=False)
+
     Args:
         potential: The potential to start from, or the path of its file.
         states: Each with its `targets`.

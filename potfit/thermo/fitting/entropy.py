@@ -32,6 +32,10 @@ def relative_entropy(
 ) -> Result:
     """Minimise the relative entropy between a trajectory's ensemble and the potential's.
 
+    >>> short = {"chains": 2, "frames": 20, "interval": 5, "equilibration": 20}
+    >>> frames = thermo.simulate("run", thermo.State(atoms, 40, **short), verbose=False)
+    >>> result = thermo.relative_entropy("run", frames, 40, updates=1, verbose=False, **short)
+
     Args:
         potential: The potential to start from, or the path of its file.
         reference: Equilibrium frames of one system, as anything that `potfit.read` takes. They

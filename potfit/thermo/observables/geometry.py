@@ -56,6 +56,11 @@ def internal_coordinates(topology: Topology, data: Any) -> dict[str, np.ndarray]
 
     The terms are in the order of the topology's.
 
+    >>> dimer = thermo.Topology(["A", "B"], [40, 40], bonds=[(0, 1)])
+    >>> beads = dimer.frames([[[0, 0, 0], [length, 0, 0]] for length in (1.4, 1.5, 1.6)])
+    >>> thermo.internal_coordinates(dimer, beads)["bonds"].round(2).tolist()
+    [[1.4], [1.5], [1.6]]
+
     Args:
         topology: The beads.
         data: Frames of one system, as anything that `potfit.read` takes.

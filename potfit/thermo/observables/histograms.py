@@ -23,6 +23,10 @@ def radial_distribution(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The middles of the bins in Å, and g(r). Bonded pairs count too.
 
+    >>> distances, values = thermo.radial_distribution(atoms * 2, 5)
+    >>> round(distances[values.argmax()])
+    4
+
     Args:
         data: Periodic frames of one system, as anything that `potfit.read` takes.
         longest: Å, at most half the cell.
@@ -38,6 +42,10 @@ def angular_distribution(
     data: Any, cutoff: Positive, *, triplet: Names = None, width: Positive = 3.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The middles of the bins in degrees, and the density per radian of neighbors' angles.
+
+    >>> angles, density = thermo.angular_distribution(atoms * 2, 4.5, width=7)
+    >>> round(angles[density.argmax()] / 60)
+    1
 
     Args:
         data: Frames of one system, as anything that `potfit.read` takes.

@@ -45,6 +45,10 @@ def sample_posterior(
 ) -> Potential:
     """An ensemble drawn from the posterior around a fitted potential, with its uncertainty.
 
+    >>> found = thermo.sample_posterior("run", "train.xyz", members=2, steps=100, verbose=False)
+    >>> len(found.members)
+    2
+
     Args:
         potential: A fitted potential, or the path of its file.
         train: The frames that it was fitted to, as anything that `potfit.read` takes.

@@ -39,6 +39,10 @@ def simulate(
     velocities, with a warning. The frames' field "rollbacks" counts those times, and more than
     five are an error. So is any blow-up after equilibration.
 
+    >>> state = thermo.State(atoms, 40, chains=2, frames=20, interval=5, equilibration=20)
+    >>> len(thermo.simulate("run", state, verbose=False))
+    20
+
     Args:
         potential: A potential of beads or of atoms, or the path of its file.
         state: The system and its conditions.
@@ -82,6 +86,11 @@ def reweight(potential: PotentialLike, trajectory: Any, temperature: Positive) -
     """The `weights` (frames,) with which a trajectory stands for another potential's ensemble.
 
     Their `effective_size` says how many frames they amount to.
+
+    >>> state = thermo.State(atoms, 40, chains=2, frames=20, interval=5, equilibration=20)
+    >>> frames = thermo.simulate("run", state, verbose=False)
+    >>> round(thermo.reweight("run", frames, 40).effective_size)
+    20
 
     Args:
         potential: The other potential, or the path of its file.

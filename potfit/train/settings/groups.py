@@ -196,7 +196,9 @@ class OptimizerSettings(Section):
         "{energy: 3, forces: {kind: length, weight: 1}, stress: 5}",
     )
     optimizer: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, to_lower=True)] = (
-        _setting("soap", "soap, any optax optimizer, or for linear models least_squares")
+        _setting(
+            "soap", "soap (a relative of Adam, not the descriptor), any of optax, or least_squares"
+        )
     )
     regularisation: Positive | None = _setting(
         None, "its strength in least squares; by default the one that validates best", "1.0e-10"

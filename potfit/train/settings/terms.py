@@ -78,11 +78,12 @@ def _as_named(given: Mapping[str, Term], names: list[str]) -> dict[str, Term]:
     return terms
 
 
-def with_energy_weight(settings: Settings, atom_counts: np.ndarray) -> Settings:
+def with_energy_weight(settings: Settings, atom_counts: np.ndarray, factor: float) -> Settings:
     """Errors of the energy per atom fall with the root of a frame's size, so their weight rises."""
     term = settings.loss["energy"]
     if term.weight is None:
-        term = term.model_copy(update={"weight": round(0.8 * math.sqrt(atom_counts.mean()), 1)})
+        weight = 0.8 * factor * math.sqrt(atom_counts.mean())
+        term = term.model_copy(update={"weight": round(weight, 1)})
     return settings.model_copy(update={"loss": settings.loss | {"energy": term}})
 
 

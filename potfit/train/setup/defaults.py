@@ -29,6 +29,9 @@ _SECONDS_PER_WORK = 0.05
 # A molecule's energy lies mostly in its bonds and their angles. In a crystal, far neighbors and
 # high degrees matter, and a second product has opened holes at the edge of the data.
 _FOR_MOLECULES = {"products": 2, "radial_damping": 0.04, "angular_damping": 0.3, "fade_power": 5}
+# Between molecules, a network that sees far fits the Coulomb energy in the place of the charges,
+# and cannot follow it outwards. One that fades steeply leaves it to them. Energies tell the most.
+_FOR_CLUSTERS, _CLUSTER_CUTOFF, CLUSTER_ENERGY_FACTOR = {"fade_power": 11}, 4.5, 3.0
 _FOR_OTHERS = {"radial_damping": 0.02}
 # Metals stand in for each other, so their differences are learned only where the data ask.
 _FOR_ALLOYS = {"element_scale": 0.2}
@@ -65,15 +68,18 @@ class Sample:
 
     @cached_property
     def is_of_light_molecules(self) -> bool:
-        """Whether each frame is one molecule of light atoms, or with a long range a few of them.
-
-        The Coulomb energy then carries most of what acts between them. A network that saw far
-        would fit that in its place, and could not follow it outwards.
-        """
+        """Whether each frame is one molecule of light atoms, or with a long range a few of them."""
         if self._long_range and self.bond < _LIGHT_BOND:
             return float(np.mean(self.edges.neighbor_counts)) < _DENSE
-        if self.data.pbc.any() or self.bond >= _LIGHT_BOND:
-            return False
+        return not self.data.pbc.any() and self.bond < _LIGHT_BOND and self._are_single
+
+    @property
+    def is_of_clusters(self) -> bool:
+        """Whether frames have a few light molecules, between which a long range acts."""
+        return self._long_range and self.is_of_light_molecules and not self._are_single
+
+    @cached_property
+    def _are_single(self) -> bool:
         return self.edges.molecules(self.data.numbers, 1.35).max() + 1 == len(self.data)
 
 
@@ -91,7 +97,7 @@ def choose_cutoff(sample: Sample, passes_messages: bool) -> float:
     them better.
     """
     if passes_messages and sample.is_of_light_molecules:
-        return 4.0
+        return _CLUSTER_CUTOFF if sample.is_of_clusters else 4.0
     cutoff = max(5.0, 1.85 * sample.bond)
     lengths, allowed = np.sort(sample.edges.lengths), 60 * len(sample.data.numbers)
     if len(lengths) > allowed:
@@ -158,6 +164,8 @@ def build_network(
     assert settings.layers and settings.channels and settings.max_degree
     data, edges = loader.data, loader.edges
     fields: dict[str, Any] = _FOR_MOLECULES if sample.is_of_light_molecules else _FOR_OTHERS
+    if sample.is_of_clusters:
+        fields = fields | _FOR_CLUSTERS
     if len(data.elements) > 1 and are_metals(data.elements).all():
         fields = fields | _FOR_ALLOYS
     return Equivariant(

@@ -66,10 +66,10 @@ def prepare(
         train.label_counts if isinstance(train, StreamSummary) else train.label_counts(hooks.labels)
     )
     sizes = train.view.atom_counts if isinstance(train, StreamSummary) else train.atom_counts
-    settings = with_energy_weight(settings, sizes)
+
     batch_atoms = settings.batch_atoms or defaults.choose_batch(int(sizes.sum()))
     settings = settings.model_copy(update={"batch_atoms": batch_atoms})
-    terms, sets = active_terms(settings.loss, counts, hooks.labels), dict(inputs.others)
+    sets = dict(inputs.others)
     fraction, split = None, stored.get("split_version", 1) if stored else SPLIT_VERSION
     if "valid" not in sets:
         frames = inputs.digests["train"]["frames"]
@@ -77,6 +77,10 @@ def prepare(
     if stream is not None and fraction is not None:
         stream, sets["valid"] = hold_out_of_stream(stream, fraction, settings.seed, split)
     train = train if isinstance(train, Dataset) else (stream or train).sample()
+    are_clusters = defaults.Sample(train, settings.long_range).is_of_clusters
+    factor = defaults.CLUSTER_ENERGY_FACTOR if are_clusters else 1
+    settings = with_energy_weight(settings, sizes, factor)
+    terms = active_terms(settings.loss, counts, hooks.labels)
     several = takes_states(settings, hooks, stream is not None)
     if stored is not None and not has_custom_part(stored["model"]):
         several = "states" in abilities_of(rebuild(stored["model"])).inputs
