@@ -57,10 +57,7 @@ def ions(length: dict) -> None:
         together, alone = (
             error(r, own, "forces") for r in (joint, potfit.fit(train[charge], **length))
         )
-        print(
-            f"Charge {charge}: force MAE {together:.1f} meV/Å together, {alone:.1f} alone",
-            flush=True,
-        )
+        print(f"Charge {charge}: MAE {together:.1f} meV/Å together, {alone:.1f} alone", flush=True)
 
 
 def born(length: dict) -> None:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -31,7 +32,7 @@ os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"]
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 # Most of the time goes to compiling, which these shorten. XLA aborts on a flag that it lacks.
 if importlib.metadata.version("jaxlib").startswith("0.10."):
-    _FLAGS = "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false"
+    _FLAGS = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
     os.environ.setdefault("XLA_FLAGS", _FLAGS)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -43,11 +44,19 @@ pytest_plugins = ["tests.alloy"]
 
 # These start first, or one worker would be left with them at the end.
 _SLOW_FILES = ("test_examples", "test_lammps", "test_processes", "test_network", "test_contract")
-_SLOW_FILES += ("test_training", "test_priors")
+_SLOW_FILES += ("test_training", "test_priors", "test_docs")
 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in _SLOW_FILES)
+
+
+@pytest.fixture(scope="module")
+def optimized():
+    """For tests that compute for longer than they compile. They get the programs of a user."""
+    flags = os.environ.get("XLA_FLAGS", "").replace("level=0", "level=1")
+    with mock.patch.dict(os.environ, XLA_FLAGS=flags):
+        yield
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import os
 import re
 import runpy
 import subprocess
@@ -16,6 +17,7 @@ from ase.build import bulk
 import potfit
 from potfit import learn, thermo
 from tests import argon
+from tests.export.potentials import need_lammps
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = runpy.run_path(str(ROOT / "docs/tools/reference.py"))
@@ -70,3 +72,30 @@ def test_the_site_builds_with_every_link_sound(tmp_path):
 def test_one_version_is_stated_everywhere():
     assert f"\nversion: {potfit.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
     assert f"\n## {potfit.__version__}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")
+
+
+def test_the_tutorial_leads_to_a_warm_crystal_in_lammps(tmp_path):
+    text = (
+        (ROOT / "docs/tutorial.md")
+        .read_text("utf-8")
+        .replace("--time 1m", "--epochs 3 --model local")
+    )
+    script = "".join(
+        code if language == "sh" else f"python - <<'END'\n{code}END\n"
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.S)
+    )
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    folders = [Path(sys.executable).parent, Path(need_lammps()).parent, os.environ["PATH"]]
+    environment = os.environ | {
+        "PATH": os.pathsep.join(map(str, folders)),
+        "JAX_NUM_CPU_DEVICES": "1",
+        "XLA_FLAGS": "",
+    }
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "They match." in done.stdout, done.stderr
+    assert float(re.search(r"lattice_a +(\S+)", done.stdout)[1]) == pytest.approx(3.63, abs=0.01)
+    assert float(re.search(r"\n +1000 +\S+ +\S+ +(\S+)", done.stdout)[1]) == pytest.approx(
+        10.92, abs=0.08
+    )

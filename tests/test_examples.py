@@ -13,7 +13,7 @@ from nbclient import NotebookClient
 import potfit
 
 ROOT = Path(__file__).parents[1]
-pytestmark = pytest.mark.usefixtures("own_devices")
+pytestmark = pytest.mark.usefixtures("own_devices", "optimized")
 
 
 def run(name, *arguments):

@@ -13,7 +13,7 @@ _EDGE = 12.0  # Å, the least of the supercell.
 _DISPLACEMENT = 0.01  # Å
 # THz. Rounding gives less than this at Γ.
 _IMAGINARY = -0.1
-_VOLUME_RATIOS = np.linspace(0.97, 1.09, 7)
+_VOLUME_RATIOS, _FEWEST_VOLUMES = np.linspace(0.97, 1.09, 7), 5
 _TEMPERATURES = np.arange(0.0, 1051.0, 25.0)
 # Å. The mesh of wave vectors is as fine as that of a crystal of this size.
 _MESH_LENGTH = 40.0
@@ -45,18 +45,22 @@ def thermal_expansion(bulk: Bulk) -> Found:
         phonons = _phonons(bulk, atoms)
         phonons.run_mesh(_MESH_LENGTH)
         if phonons.mesh.frequencies.min() < _IMAGINARY:
+            # Many crystals soften as they expand, and the volumes before that are enough.
+            if len(free_energies) >= _FEWEST_VOLUMES:
+                break
             raise PotfitError(f"At {ratio:.0%} of its volume, the crystal has imaginary phonons.")
         phonons.run_thermal_properties(temperatures=_TEMPERATURES, cutoff_frequency=-_IMAGINARY)
         thermal = phonons.thermal_properties.free_energy * units.kJ / units.mol
         free_energies.append(energy + thermal / len(atoms))
     # Birch and Murnaghan's cubic has its minimum here.
-    cubic, square, linear = np.polyfit(_VOLUME_RATIOS ** (-2 / 3) - 1, free_energies, 3)[:3]
+    ratios = _VOLUME_RATIOS[: len(free_energies)]
+    cubic, square, linear = np.polyfit(ratios ** (-2 / 3) - 1, free_energies, 3)[:3]
     with np.errstate(invalid="ignore"):
         lengths = (1 - linear / (square + np.sqrt(square**2 - 3 * cubic * linear))) ** -0.5
     coefficients = 1e6 * np.gradient(np.log(lengths), _TEMPERATURES)
     coefficients[0] = 0
     # Beyond the volumes that were computed, the fit is only a guess.
-    coefficients[~(lengths**3 < _VOLUME_RATIOS[-1])] = np.nan
+    coefficients[~(lengths**3 < ratios[-1])] = np.nan
     temperatures, coefficients = _TEMPERATURES[:-2], coefficients[:-2]
     yield [
         Value("thermal_expansion", coefficients[temperatures == 300][0], "10⁻⁶/K", "at 300 K"),

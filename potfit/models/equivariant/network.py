@@ -45,7 +45,7 @@ _STARTING_SPREADS = {
     "readout": 0.1,
     "charges": 0.1,
     "dipoles": 0.1,
-    **dict.fromkeys(BY_STATE.values(), 0.1),
+    **dict.fromkeys(BY_STATE.values(), 0.7),
 }
 
 

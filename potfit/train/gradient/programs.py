@@ -92,7 +92,10 @@ class Programs:
 
     def place(self, tree: Any) -> Any:
         """Copy arrays from the host to every device."""
-        return jax.device_put(tree, self._everywhere)
+        if self._alone:
+            return jax.device_put(tree, self._everywhere)
+        # `device_put` would compare all processes' copies, which fails if their devices differ.
+        return jax.jit(lambda same: same, out_shardings=self._everywhere)(tree)
 
     def step(
         self, weights: Weights, shape: Shape, pieces: Sequence[Batch], controls: np.ndarray

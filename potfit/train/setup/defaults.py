@@ -43,7 +43,9 @@ _NETWORK_RATE, _MOLECULE_RATE, _FINE_TUNING_RATE, _OTHER_RATE = 0.03, 0.05, 0.01
 
 
 # The rates are for steps of so many atoms, and rise with this power of a larger batch.
-_BASE_BATCH, _RATE_EXPONENT, _MOST_GROWTH = DeviceProfile.batch_atoms, 0.5, 8
+_BASE_BATCH, _RATE_EXPONENT, _MOST_GROWTH = DeviceProfile.batch_atoms, 1 / 3, 8
+# From this growth on, the gradient is exact enough to repay a better preconditioner.
+_LARGE_BATCH, _FOR_LARGE_BATCHES = 4, {"block_size": 128, "variance_decay": 0.95}
 _FEWEST_STEPS = 16
 
 
@@ -116,17 +118,27 @@ def batch_growth(settings: Settings, edges: Edges) -> float:
     return max(settings.batch_atoms / max(_BASE_BATCH, float(edges.atom_counts.mean())), 1)
 
 
-def choose_rate(settings: Settings, hooks: Hooks, sample: Sample, growth: float) -> float | None:
+def choose_rate(
+    settings: Settings, hooks: Hooks, sample: Sample, growth: float, has_states: bool
+) -> float | None:
     """The highest learning rate, or None if the user's optimizer or function decides it."""
     if settings.learning_rate or hooks.has_own_rate or hooks.learning_rate is not None:
         return settings.learning_rate
-    if hooks.start_from is not None:
+    # The forces in ions often change abruptly, which unsettles a fit at the usual rate.
+    if hooks.start_from is not None or has_states:
         rate = _FINE_TUNING_RATE
     elif hooks.model is not None or settings.optimizer != "soap" or settings.model in FAST_MODELS:
         rate = _OTHER_RATE
     else:
         rate = _MOLECULE_RATE if sample.is_of_light_molecules else _NETWORK_RATE
     return rounded(rate * min(growth, _MOST_GROWTH) ** _RATE_EXPONENT)
+
+
+def choose_optimizer_options(settings: Settings, growth: float) -> dict[str, Any]:
+    """They go with the default rate. A resumed run has a rate, and so keeps its options."""
+    is_default = settings.optimizer == "soap" and not settings.learning_rate
+    chosen = _FOR_LARGE_BATCHES if is_default and growth >= _LARGE_BATCH else {}
+    return chosen | settings.optimizer_options
 
 
 def choose_weight_decay(settings: Settings, hooks: Hooks, sample: Sample, epochs: float) -> float:
@@ -198,14 +210,16 @@ def choose_epochs(epoch_work: float) -> int:
     return int(np.clip(passes, 5, profile.most_epochs))
 
 
-def choose_warmup(settings: LengthSettings, epoch_work: float, epoch_steps: float) -> int:
-    """50 steps, or a fifth of a short run."""
+def choose_warmup(
+    settings: LengthSettings, epoch_work: float, epoch_steps: float, growth: float
+) -> int:
+    """50 steps, or fewer large ones, or a fifth of a short run."""
     epochs = (
         planned_seconds(settings, epoch_work, epoch_steps)
         * device_profile().training_rate
         / epoch_work
     )
-    return min(50, round(epochs * epoch_steps) // 5)
+    return min(round(50 / min(growth, _MOST_GROWTH) ** 0.5), round(epochs * epoch_steps) // 5)
 
 
 def choose_max_shapes(seconds: float) -> int:

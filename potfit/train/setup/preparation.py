@@ -310,8 +310,10 @@ def _with_schedule(plan: Plan, sample: defaults.Sample, scale: float) -> Setting
     drawn = np.concatenate([group.frames for group in sets["train"].groups])
     work = scale * frame_work(plan.train.edges)[drawn].sum()
     growth = defaults.batch_growth(settings, plan.train.edges)
-    rate = defaults.choose_rate(settings, plan.hooks, sample, growth)
+    has_states = "states" in plan.train.inputs
+    rate = defaults.choose_rate(settings, plan.hooks, sample, growth, has_states)
     chosen: dict[str, Any] = {"learning_rate": rate}
+    chosen["optimizer_options"] = defaults.choose_optimizer_options(settings, growth)
     passes = plan.seconds * device_profile().training_rate / work
     chosen["weight_decay"] = defaults.choose_weight_decay(settings, plan.hooks, sample, passes)
     if not (settings.validation_interval or settings.validation_steps):
@@ -325,5 +327,5 @@ def _with_schedule(plan: Plan, sample: defaults.Sample, scale: float) -> Setting
             chosen["steps"] = sum(len(plan.epoch_plan(epoch)) for epoch in range(epochs))
     settings = settings.model_copy(update=chosen)
     if settings.warmup_steps is None:
-        chosen["warmup_steps"] = defaults.choose_warmup(settings, work, epoch_steps)
+        chosen["warmup_steps"] = defaults.choose_warmup(settings, work, epoch_steps, growth)
     return settings.model_copy(update=chosen)
