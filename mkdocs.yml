@@ -11,6 +11,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
+extra_css: [site.css]
 markdown_extensions:
   - tables
   - pymdownx.superfences

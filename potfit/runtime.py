@@ -8,7 +8,6 @@ import importlib.metadata
 import logging
 import os
 import platform
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from potfit.support.messages import warn
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**26}
 _OLD_EMITTERS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
-_LEVEL = "xla_backend_optimization_level"
+
 _SMALL_GPU = 6e9  # Bytes.
 _owner: int | None = None
 
@@ -106,10 +105,12 @@ def _keep_the_host() -> None:
 def quick_compiler_options() -> dict[str, Any]:
     """Options for the CPU with which XLA compiles in half the time, and runs as fast.
 
-    A level of optimization that XLA_FLAGS names stands.
+    jax's own switch for compiling even faster stands.
     """
-    named = re.search(rf"--{_LEVEL}=(\d)", os.environ.get("XLA_FLAGS", ""))
-    return {_LEVEL: int(named[1]) if named else 1} | (_OLD_EMITTERS if _has_old_emitters() else {})
+    level = 0 if jax.config.values.get("jax_disable_most_optimizations") else 1
+    return {"xla_backend_optimization_level": level} | (
+        _OLD_EMITTERS if _has_old_emitters() else {}
+    )
 
 
 class QuickJit:

@@ -31,8 +31,9 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _CACHE.name)
 os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"]
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 # Most of the time goes to compiling, which these shorten. XLA aborts on a flag that it lacks.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 if importlib.metadata.version("jaxlib").startswith("0.10."):
-    _FLAGS = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+    _FLAGS = "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false"
     os.environ.setdefault("XLA_FLAGS", _FLAGS)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -54,9 +55,13 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="module")
 def optimized():
     """For tests that compute for longer than they compile. They get the programs of a user."""
-    flags = os.environ.get("XLA_FLAGS", "").replace("level=0", "level=1")
-    with mock.patch.dict(os.environ, XLA_FLAGS=flags):
+    import jax
+
+    before = jax.config.values["jax_disable_most_optimizations"]
+    jax.config.update("jax_disable_most_optimizations", False)
+    with mock.patch.dict(os.environ, JAX_DISABLE_MOST_OPTIMIZATIONS="0"):
         yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture

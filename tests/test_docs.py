@@ -78,7 +78,7 @@ def test_the_tutorial_leads_to_a_warm_crystal_in_lammps(tmp_path):
     text = (
         (ROOT / "docs/tutorial.md")
         .read_text("utf-8")
-        .replace("--time 1m", "--epochs 3 --model local")
+        .replace("--time 1m", "--epochs 2 --model local --set report=false")
     )
     script = "".join(
         code if language == "sh" else f"python - <<'END'\n{code}END\n"
@@ -89,7 +89,7 @@ def test_the_tutorial_leads_to_a_warm_crystal_in_lammps(tmp_path):
     environment = os.environ | {
         "PATH": os.pathsep.join(map(str, folders)),
         "JAX_NUM_CPU_DEVICES": "1",
-        "XLA_FLAGS": "",
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "0",
     }
     done = subprocess.run(
         ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True

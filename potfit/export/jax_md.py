@@ -225,17 +225,17 @@ class JaxMD:
             steps: How many to take.
             extra: Passed to each step, as `params`, `box` or `kT` may be.
         """
-        while jnp.isfinite(state.position).all() and neighbor.needed != FAILED:
+        while np.isfinite(state.position).all() and int(neighbor.needed) != FAILED:
             if steps <= 0 and not neighbor.did_buffer_overflow:
                 return state, neighbor
             box = as_matrix(_box_of(state, extra, self.box), self._dtype)
             if not _is_fresh(neighbor, state.position, box):
                 width = neighbor.table.indices.shape[1]
                 neighbor = self._allocate(state.position, box, width, neighbor.reach)
-            if neighbor.needed == FAILED:
+            if int(neighbor.needed) == FAILED:
                 break
             state, left, is_finite = _advance(step, state, neighbor, steps, self.box, extra)
-            if left == steps > 0:
+            if int(left) == steps > 0:
                 # A single step has outrun the skin.
                 skin = max(2 * (neighbor.reach - neighbor.cutoff), _LEAST_SKIN)
                 if skin > max(_MOST_SKIN, 2 * self._skin) or not is_finite:
@@ -338,13 +338,14 @@ def allocate(
     width: int,
 ) -> NeighborList:
     """A list of this width if that is enough, or else one with room to spare."""
-    indices, shifts, dual, needed = _search(pbc, reach, max(width, 1), positions, box.T)
+    # A search comes every few dozen steps, and NumPy spares it many small calls to the device.
+    places, cell = np.asarray(positions), np.asarray(box).T
+    indices, shifts, dual, needed = _search(pbc, reach, max(width, 1), places, cell)
     if needed != FAILED and not needed <= width > 0:
         width = 4 * math.ceil((_HEADROOM * needed + 1) / 4)
-        indices, shifts, dual, needed = _search(pbc, reach, width, positions, box.T)
-    indices, shifts, dual, needed = map(jnp.asarray, (indices, shifts, dual, needed))
-    table = Neighbors(indices, shifts, times(positions, box.T), box.T, dual)
-    return NeighborList(table, positions, needed, pbc, cutoff, reach)
+        indices, shifts, dual, needed = _search(pbc, reach, width, places, cell)
+    table = Neighbors(indices, shifts, times(places, cell), cell, dual)
+    return jax.device_put(NeighborList(table, positions, needed, pbc, cutoff, reach))
 
 
 def as_matrix(box: Any, dtype: Any) -> jax.Array:

@@ -14,9 +14,9 @@ import potfit
 from potfit.dynamics import probe
 from potfit.dynamics.molecules import BondWatch, molecules
 from potfit.models import LennardJones
-from potfit.properties.lattices import ideal_crystal
+from potfit.properties.lattices import ideal_crystal, is_bulk
 from potfit.properties.scans import dimer_curves, equation_of_state
-from potfit.stability.starts import is_bulk, kinds_of_frames, starting_frames
+from potfit.stability.starts import kinds_of_frames, starting_frames
 from tests.structures import untrained
 from tests.toy_models import Flawed
 

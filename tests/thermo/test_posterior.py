@@ -10,6 +10,7 @@ import potfit
 from potfit import PotfitError, thermo
 from tests import argon
 
+pytestmark = pytest.mark.usefixtures("optimized")
 NOISE, WIDTH, POWERS = 0.05, 0.1, np.array([1, 2, 3])
 
 

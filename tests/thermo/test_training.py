@@ -10,6 +10,7 @@ from tests.argon import flat
 from tests.thermo import systems
 from tests.thermo.systems import LENGTHS, TEMPERATURE, THERMAL, bond_length, spring, spring_shares
 
+pytestmark = pytest.mark.usefixtures("optimized")
 RATE = 1e-3
 ONE_STEP = {"updates": 1, "optimizer": optax.sgd(RATE), "verbose": False}
 

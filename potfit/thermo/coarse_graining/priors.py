@@ -114,7 +114,7 @@ def bonded_parameters(potential: PotentialLike) -> dict[str, Any]:
     >>> beads = dimer.frames([[[0, 0, 0], [x, 0, 0]] for x in np.linspace(1.4, 1.6, 50)])
     >>> priors = thermo.make_priors(dimer, beads, 300, repulsion=False)
     >>> list(thermo.bonded_parameters(priors)["bonds"])
-    ['A-B']
+    [('A', 'B')]
     """
     potential = as_potential(potential).astype("float64")
     model: Any = potential.model

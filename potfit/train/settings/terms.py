@@ -23,7 +23,7 @@ _ELECTRIC = {
     DIPOLE: ("length", 3.0),
     POLARIZATION: ("length", 3.0),
     CHARGES: ("mae", 1.0),
-    BORN: ("mae", 1.0),
+    BORN: ("mae", 0.1),
 }
 _SQUARES_WEIGHTS = {"energy": 2000.0, "forces": 1.0, "stress": 30.0}
 
