@@ -49,6 +49,8 @@ _FITS, _EXPLORATION, _REPORT = 0.36, 0.14, 0.025
 _ALL, _LEAST_FOR_LAST = 0.9, 0.2
 # Compiling takes most of a shorter fit.
 _LEAST_FIT_SECONDS = 25.0
+# A machine that is slow or was asleep must not leave a potential that wastes a round of labels.
+_FEWEST_STEPS = 200
 # Every so-manieth frame is held out, always the same ones.
 _HELD_OUT = 16
 # New frames differ more from the old than in the usual fine-tuning.
@@ -257,6 +259,10 @@ class _Growth:
         self.say(f"{'The last fit is' if is_last else '  Fitting'} to {frames}")
         chosen = self._choices(seconds)
         result = fit(sets["train"], sets["valid"], **self.fitting | chosen)
+        is_timed = "time" in chosen and result.potential.abilities.network is not None
+        if is_timed and result.history[-1]["step"] < _FEWEST_STEPS:
+            chosen |= {"time": None, "steps": _FEWEST_STEPS}
+            result = fit(sets["train"], sets["valid"], **self.fitting | chosen)
         self._potential = calibrate(result.potential, sets["train"], sets["valid"])
         self._potential.save(self._path)
         self._report(result, sets, _REPORT * self.seconds if is_last else 2.0)

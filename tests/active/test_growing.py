@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import potfit
-from potfit.active import exploring
+from potfit.active import exploring, growing
 from potfit.active.store import Store
 from potfit.active.systems import System, apportioned, first_structures
 from potfit.dynamics.molecules import BondWatch
@@ -87,6 +87,15 @@ def test_a_network_grows_and_a_second_call_repeats_nothing(tmp_path):
     assert abs(found["lattice_a"].difference) < 0.04 and found["lattice_a"].uncertain is False
     dimer = potfit.compute_properties(result.potential, ase.Atoms("Cu2", [[0, 0, 0], [2.3, 0, 0]]))
     assert dimer["frequencies"].uncertain and "uncertain" in str(dimer)
+
+
+def test_a_fit_that_the_clock_has_cut_short_is_made_good(tmp_path, monkeypatch):
+    monkeypatch.setattr(growing, "_LEAST_FIT_SECONDS", 0.1)
+    monkeypatch.setattr(growing, "_FEWEST_STEPS", 40)
+    monkeypatch.setattr(growing._Growth, "_explore", lambda _: pytest.fail("explored"))
+    monkeypatch.setattr(growing, "_FIRST_SHARE", 1)
+    result = potfit.grow(bulk("Cu"), "emt", 10, out=tmp_path, **QUICK | TINY | {"steps": None})
+    assert result.potential.metadata["settings"]["steps"] == 40
 
 
 def test_the_user_labels_files_until_nothing_is_uncertain(tmp_path):
