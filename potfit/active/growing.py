@@ -34,7 +34,7 @@ from potfit.support.machine import core_count
 from potfit.support.messages import logger, warn
 from potfit.support.validation import Count, Finite, Positive, Weight, Whole, validated
 from potfit.support.wording import counted, in_thousandths
-from potfit.train import FitResult, fit
+from potfit.train import FitResult, fit, fit_stepwise
 from potfit.train.settings.config import gather_settings
 from potfit.train.settings.groups import Duration, Settings
 from potfit.train.settings.hooks import separate
@@ -257,12 +257,7 @@ class _Growth:
         )
         frames = counted(len(sets["train"]), "frame")
         self.say(f"{'The last fit is' if is_last else '  Fitting'} to {frames}")
-        chosen = self._choices(seconds)
-        result = fit(sets["train"], sets["valid"], **self.fitting | chosen)
-        is_timed = "time" in chosen and result.potential.abilities.network is not None
-        if is_timed and result.history[-1]["step"] < _FEWEST_STEPS:
-            chosen |= {"time": None, "steps": _FEWEST_STEPS}
-            result = fit(sets["train"], sets["valid"], **self.fitting | chosen)
+        result = self._trained(sets, self._choices(seconds))
         self._potential = calibrate(result.potential, sets["train"], sets["valid"])
         self._potential.save(self._path)
         self._report(result, sets, _REPORT * self.seconds if is_last else 2.0)
@@ -272,6 +267,24 @@ class _Growth:
             # A later call with more labels has its whole time again.
             store.state["seconds"] = 0
             store.save()
+
+    def _trained(self, sets: dict[str, Dataset], chosen: dict[str, Any]) -> FitResult:
+        """A network whose time ran out too soon is fitted again, by its number of steps."""
+        settings, steps = self.fitting | chosen, 0
+        if "time" not in chosen or parts_of_name(self.settings.model).fast:
+            return fit(sets["train"], sets["valid"], **settings)
+        with fit_stepwise(sets["train"], sets["valid"], **settings) as run:
+            try:
+                for status in run:
+                    steps = status.step
+            except PotfitError:
+                # A handful of steps may not even improve on the start.
+                if not 0 < steps < _FEWEST_STEPS:
+                    raise
+        if steps >= _FEWEST_STEPS:
+            return run.result
+        settings |= {"time": None, "steps": _FEWEST_STEPS}
+        return fit(sets["train"], sets["valid"], **settings)
 
     def _choices(self, seconds: float) -> dict[str, Any]:
         """The settings of a fit that the user has left open."""

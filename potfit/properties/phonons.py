@@ -39,7 +39,7 @@ def bands(bulk: Bulk) -> Found:
 
 def thermal_expansion(bulk: Bulk) -> Found:
     """The cell keeps its shape, so a crystal that is not cubic gets the mean over its axes."""
-    free_energies = []
+    free_energies: list[np.ndarray] = []
     for ratio in _VOLUME_RATIOS:
         energy, atoms = bulk.deformed(ratio ** (1 / 3) * np.eye(3))
         phonons = _phonons(bulk, atoms)
