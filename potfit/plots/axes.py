@@ -1,5 +1,6 @@
 """What the plots share: their axes, names, legends and clouds of points."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from potfit.support.wording import printable
 # More points than this hide each other, and are drawn as a density.
 MOST_POINTS = 5000
 _DENSITY_BINS = 120
-_LONGEST_NAME = 28
+_LONGEST_NAME, _LONGEST_TITLE = 28, 42
 
 Evaluations = Evaluation | Mapping[str, Evaluation]
 
@@ -57,7 +58,8 @@ def as_label(name: Any) -> str:
 
 def titled(text: str, unit: str) -> str:
     """The title of an axis, which may hold a user's names."""
-    return printable(text + f" ({unit})" * bool(unit)).replace("$", r"\$")
+    title = printable(text + f" ({unit})" * bool(unit))
+    return textwrap.fill(title, _LONGEST_TITLE).replace("$", r"\$")
 
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], **options: Any) -> None:
