@@ -145,6 +145,10 @@ class Potential:
         arrays = self.attach("frames", {})._arrays()
         write_archive(path, "potential", version, header, arrays)
 
+    def without_dispersion(self) -> "Potential":
+        """As it was fitted, since its labels lack the dispersion."""
+        return dataclasses.replace(self, dispersion=None) if self.dispersion else self
+
     def fingerprint(self) -> str:
         """A hash of its model and all its arrays."""
         return checksum(json.dumps(describe(self.model)), self._arrays())

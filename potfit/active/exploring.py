@@ -77,9 +77,7 @@ class Explorer:
             if turn >= len(kinds) and monotonic() > deadline:
                 break
             pools[index] += self._run(*kinds[index])
-        largest = [own for pool in pools for own, _ in pool]
-        self.facts["uncertainty"] = float(np.median(largest)) if largest else None
-        if not largest:
+        if not any(pools):
             raise PotfitError(
                 "Every run of exploration fell apart at once. Check the structure and the "
                 "temperatures, or allow more time for the fits."

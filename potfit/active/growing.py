@@ -40,7 +40,6 @@ from potfit.train.settings.groups import Duration, Settings
 from potfit.train.settings.hooks import separate
 from potfit.train.settings.schema import parts_of_name
 from potfit.uncertainty.calibration import calibrate
-from potfit.uncertainty.selection import force_uncertainty
 
 _FEWEST_LABELS, _FIRST_SHARE = 10, 0.2
 # Shares of the time: all fits before the last, all exploration, and the report.
@@ -219,17 +218,14 @@ class _Growth:
         errors = evaluate(self._as_fitted(), frames)
         facts["energy_rmse"] = errors["energy_per_atom"].rmse
         facts["forces_rmse"] = errors["forces"].rmse
-        facts["expected"] = float(
-            np.sqrt(np.mean(force_uncertainty(self._as_fitted(), frames) ** 2))
-        )
+        expected = np.asarray(errors.predictions.force_uncertainty)
+        facts["expected"] = float(np.sqrt(np.mean(expected**2)))
         store.save()
         self.say(f"  The force RMSE on them was {in_thousandths(facts['forces_rmse'])} meV/Å.")
 
     def _as_fitted(self) -> Potential:
-        """The labels lack the dispersion."""
         assert self._potential is not None
-        own = self._potential
-        return dataclasses.replace(own, dispersion=None) if own.dispersion else own
+        return self._potential.without_dispersion()
 
     def _sets(self) -> dict[str, Dataset]:
         if len(self.store.labels) < 2:

@@ -24,7 +24,8 @@ _OWN_NAMES = ("potential.h5", "labelled.xyz", "report.html", "rounds", "labels",
 class Store:
     """Attributes:
     rounds: The structures that each round has asked for.
-    labels, failures: The labelled structures, and the reasons of the failures, by their numbers.
+    labels: The labelled structures, by their numbers.
+    failures: The numbers of those that were given up.
     state: What `save` writes to grow.json.
     """
 

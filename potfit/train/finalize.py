@@ -68,9 +68,7 @@ def write_report(result: FitResult, plan: Plan, journal: Journal, spent: float) 
     with _after_saving(
         "The report could not be written; potfit eval --report tries again", result, journal
     ):
-        # The labels lack the dispersion.
-        fitted = result.potential
-        fitted = dataclasses.replace(fitted, dispersion=None) if fitted.dispersion else fitted
+        fitted = result.potential.without_dispersion()
         write_fit_report(
             journal.folder.name / "report.html", fitted, plan.given, result.history,
             result.settings, seconds, journal.progress.warnings, errors=result.errors,

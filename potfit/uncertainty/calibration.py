@@ -1,6 +1,5 @@
 """`calibrate`: giving a potential its uncertainty and the shortest distances of its training."""
 
-import dataclasses
 import hashlib
 import math
 from typing import Any
@@ -134,9 +133,7 @@ def _fit_estimator(
     sample = train[order[: max(len(train.first_frames(order, room)), _covering(train, order))]]
 
     both = join([sample, valid])
-    # The labels lack the dispersion.
-    fitted = dataclasses.replace(potential, dispersion=None) if potential.dispersion else potential
-    readings, _ = Evaluator(fitted, features=True).frames(
+    readings, _ = Evaluator(potential.without_dispersion(), features=True).frames(
         potential.loader_for(both, ()), roomy=True
     )
     species = readings.species
