@@ -17,7 +17,7 @@ from potfit.active import outputs
 from potfit.active.exploring import Explorer
 from potfit.active.labelling import Labeller
 from potfit.active.rounds import Ending, GrowResult, table_of
-from potfit.active.store import ID, Store, opened, write_structures
+from potfit.active.store import ID, ROUND, Store, opened, write_structures
 from potfit.active.systems import System, first_structures
 from potfit.data import Dataset, read
 from potfit.data.dataset import join
@@ -180,7 +180,9 @@ class _Growth:
             label(store)
             if store.labels:
                 write_structures(store.folder / "labelled.xyz", store.labelled())
-            if len(store.waiting()) == len(store.rounds[-1]):
+            if sum(own.info[ROUND] == len(store.rounds) for own in store.waiting()) == len(
+                store.rounds[-1]
+            ):
                 return self._end("waiting")
             self._score()
             question = [store.asked, *np.ravel(self.conditions).tolist(), self.tolerance]

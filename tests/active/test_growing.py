@@ -113,6 +113,18 @@ def test_the_user_labels_files_until_nothing_is_uncertain(tmp_path):
     assert not (tmp_path / "to_label/round-2").exists()
 
 
+def test_a_missing_output_does_not_let_later_rounds_run_without_labels(tmp_path):
+    options = {"out": tmp_path, "model": "ace", "basis_size": 20, "cutoff": 4.2, **QUICK}
+    potfit.grow(bulk("Cu"), "files", 30, **options)
+    for path in sorted(tmp_path.glob("to_label/round-1/*.xyz"))[1:]:
+        atoms = ase.io.read(path)
+        atoms.calc = EMT()
+        atoms.get_forces()
+        atoms.write(tmp_path / "outputs" / path.name)
+    result = potfit.grow(bulk("Cu"), "files", 30, tolerance=0, **options)
+    assert (result.ending, len(result.rounds)) == ("waiting", 2)
+
+
 def test_a_folder_of_version_1_opens(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "stored/grown_1", tmp_path / "run")
     store = Store(folder, {})
