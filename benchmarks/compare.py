@@ -26,7 +26,7 @@ PEERS = {
     "mlip": "mlip==0.2.5",
 }
 CODES = ["potfit", *PEERS]
-# Each snapshot is scored on evenly spaced test frames of this many atoms, or scoring a peer would
+# Each run is scored on evenly spaced test frames of this many atoms, or scoring a peer would
 # take as long as training it.
 TEST_ATOMS = 2000
 
@@ -62,50 +62,53 @@ def write_split(name: str, folder: Path) -> None:
         ase.io.write(folder / f"{part}.xyz", frames)
 
 
-def run_code(code: str, data: Path, arguments: argparse.Namespace) -> dict:
-    """What `trial.py` found, with the points of all runs in one curve."""
+def run_code(code: str, data: Path, arguments: argparse.Namespace) -> list[dict]:
+    """What `trial.py` found in each run, from the shortest to the longest.
+
+    Every run has a schedule that ends with it. A peer plans in epochs, so a run of two epochs
+    shows how many fit into its time.
+    """
     own = code == "potfit"
     python = sys.executable if own else peer_python(code, arguments.environments.resolve())
-    # potfit plans its learning rate for a budget, so each point of its curve is a run of its own.
-    budgets = sorted(arguments.budgets) if own else [arguments.seconds]
-    if code in ("apax", "mlip"):
-        budgets = [arguments.jax_peer_seconds or arguments.seconds]
-    curve = []
-    for budget in budgets:
-        folder = data.parent / f"{code}-{budget:.0f}s"
-        sizes = arguments.md_atoms if budget == budgets[-1] else []
-        measure([python, HERE / "trial.py", code, data, budget, *sizes], folder)
-        result = json.loads((folder / "result.json").read_text())
-        curve += result["curve"]
-    return result | {"curve": curve}
+
+    def trial(length: int, md_atoms: list[int]) -> dict:
+        folder = data.parent / f"{code}-{length}"
+        measure([python, HERE / "trial.py", code, data, length, *md_atoms], folder)
+        return json.loads((folder / "result.json").read_text())
+
+    if own:
+        return [trial(budget, arguments.md_atoms) for budget in sorted(arguments.budgets)]
+    first = trial(2, arguments.md_atoms)
+    epoch = (data / "train.xyz").read_text().count("Properties=") / first["frames_per_second"]
+    more = int((arguments.seconds - first["seconds"]) / epoch)
+    return [first, trial(2 + more, arguments.md_atoms)] if more > 0 else [first]
 
 
-def table(results: dict[str, dict]) -> str:
+def table(results: dict[str, list[dict]]) -> str:
     lines = [
-        "| Code | Process, s | Start-up and compiling, s | Frames/s | Force RMSE, meV/Å "
+        "| Code | Process, s | Epochs | Start-up and compiling, s | Frames/s | Force RMSE, meV/Å "
         "| Energy MAE, meV/atom | Peak memory, GB | MD step, ms |",
-        "|---" * 8 + "|",
+        "|---" * 9 + "|",
     ]
-    for code, result in results.items():
-        last = result["curve"][-1]
-        steps = ", ".join(f"{1000 * t:.1f} ({n} atoms)" for n, t in result["md_seconds"].items())
+    for code, run in ((code, run) for code, runs in results.items() for run in runs):
+        steps = ", ".join(f"{1000 * t:.1f} ({n} atoms)" for n, t in run["md_seconds"].items())
         # It is the first epoch less a usual one, which noise outweighs when epochs are long.
-        start = f"{result['start_seconds']:.0f}" if result["start_seconds"] > 0 else "unknown"
+        start = f"{run['start_seconds']:.0f}" if run["start_seconds"] > 0 else "unknown"
         lines.append(
-            f"| {code} | {last['seconds']:.0f} | {start} "
-            f"| {result['frames_per_second']:.1f} | {1000 * last['force_rmse']:.1f} "
-            f"| {1000 * last['energy_mae']:.2f} | {result['peak_gigabytes']:.2f} | {steps} |"
+            f"| {code} | {run['seconds']:.0f} | {run['epochs']:.0f} | {start} "
+            f"| {run['frames_per_second']:.1f} | {1000 * run['force_rmse']:.1f} "
+            f"| {1000 * run['energy_mae']:.2f} | {run['peak_gigabytes']:.2f} | {steps} |"
         )
     return "\n".join(lines)
 
 
-def draw(results: dict[str, dict[str, dict]], path: Path) -> None:
+def draw(results: dict[str, dict[str, list[dict]]], path: Path) -> None:
     figure, axes = plt.subplots(
         1, len(results), figsize=(4.6 * len(results), 3.6), squeeze=False, layout="constrained"
     )
     for axis, (name, by_code) in zip(axes[0], results.items(), strict=True):
-        for code, result in by_code.items():
-            points = [(point["seconds"], 1000 * point["force_rmse"]) for point in result["curve"]]
+        for code, runs in by_code.items():
+            points = [(run["seconds"], 1000 * run["force_rmse"]) for run in runs]
             axis.loglog(*zip(*points, strict=True), "o-", color=f"C{CODES.index(code)}", label=code)
         axis.set(title=name, xlabel="Whole-process time (s)", ylabel="Test force RMSE (meV/Å)")
         for scale in (axis.xaxis, axis.yaxis):
@@ -120,18 +123,17 @@ def draw(results: dict[str, dict[str, dict]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=sets.NAMES, default=["acac", "Si", "water"])
+    parser.add_argument("--sets", nargs="+", choices=sets.NAMES, default=["acac", "Si"])
     parser.add_argument("--codes", nargs="+", choices=CODES, default=CODES)
-    parser.add_argument("--seconds", type=float, default=600, help="time for each peer and set")
-    parser.add_argument("--jax-peer-seconds", type=float, help="another time for apax and mlip")
-    parser.add_argument("--budgets", nargs="+", type=float, default=[30, 60, 150, 600])
-    parser.add_argument("--md-atoms", nargs="*", type=int, default=[192, 5000])
+    parser.add_argument("--seconds", type=int, default=300, help="time for each peer and set")
+    parser.add_argument("--budgets", nargs="+", type=int, default=[30, 60, 120], help="potfit's")
+    parser.add_argument("--md-atoms", nargs="*", type=int, default=[64])
     parser.add_argument("--environments", type=Path, default=HERE / "environments")
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     out = fresh_folder(arguments.out, "compare")
 
-    results: dict[str, dict[str, dict]] = {}
+    results: dict[str, dict[str, list[dict]]] = {}
     for name in arguments.sets:
         write_split(name, out / name / "data")
         results[name] = {}

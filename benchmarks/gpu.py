@@ -15,8 +15,8 @@ import potfit
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", default="Si", help="one with periodic frames")
-    parser.add_argument("--seconds", type=float, default=600, help="for mace-torch")
-    parser.add_argument("--budgets", nargs="+", type=float, default=[30, 60, 150, 600])
+    parser.add_argument("--seconds", type=int, default=600, help="for mace-torch")
+    parser.add_argument("--budgets", nargs="+", type=int, default=[30, 60, 150, 600])
     parser.add_argument("--md-atoms", nargs=1, type=int, default=[10_000])
     parser.add_argument("--environments", type=Path, default=compare.HERE / "environments")
     parser.add_argument("--out", type=Path)
@@ -27,11 +27,11 @@ def main() -> None:
     results = {code: compare.run_code(code, data, arguments) for code in ("potfit", "mace")}
     ours, theirs = results.values()
 
-    goal = theirs["curve"][-1]
-    reached = (own["seconds"] for own in ours["curve"] if own["force_rmse"] <= goal["force_rmse"])
+    goal = theirs[-1]
+    reached = (own["seconds"] for own in ours if own["force_rmse"] <= goal["force_rmse"])
     share = min(reached, default=math.inf) / goal["seconds"]
-    ((atoms, step),) = ours["md_seconds"].items()
-    potential = potfit.load(data.parent / f"potfit-{max(arguments.budgets):.0f}s/run")
+    ((atoms, step),) = ours[-1]["md_seconds"].items()
+    potential = potfit.load(data.parent / f"potfit-{max(arguments.budgets)}/run")
     on_device, on_cpu = (potfit.Calculator(potential, engine=own) for own in ("jax", "native"))
     difference = max(
         np.abs(on_device.get_forces(frame) - on_cpu.get_forces(frame)).max()
@@ -46,7 +46,7 @@ def main() -> None:
 |---|---|---|
 | Time to mace-torch's force error, as a share of its time | At most 0.1 | {share:.2f} |
 | Rate of MD with {int(atoms):,} atoms, against mace-torch | At least 10 | \
-{theirs["md_seconds"][atoms] / step:.1f} |
+{goal["md_seconds"][atoms] / step:.1f} |
 | Largest difference from the CPU's forces, eV/Å | At most 0.0001 | {difference:.1g} |""")
 
 

@@ -1,9 +1,9 @@
-"""One code on one set, in that code's environment: `trial.py CODE DATA SECONDS [MD_ATOMS...]`.
+"""One code on one set, in that code's environment: `trial.py CODE DATA LENGTH [MD_ATOMS...]`.
 
-The clock runs from the start of the process. Weights are kept at intervals and scored only after
-training, all by the same lines below and through the code's own ASE calculator.
+The length is in seconds for potfit and in epochs for a peer. The clock runs from the start of the
+process. Every code is scored afterwards by the same lines below, through its own ASE calculator.
 
-A module in codes/ has `train(data, seconds, recorder)` and `calculator(snapshot, atoms)`.
+A module in codes/ has `train(data, length, recorder)` and `calculator(snapshot, atoms)`.
 """
 
 import contextlib
@@ -23,33 +23,30 @@ import numpy as np
 from process import gigabytes
 
 
-class OutOfTimeError(Exception):
-    """Ends a peer's training loop from inside."""
+class FinishedError(Exception):
+    """Stops a peer after its last epoch, so that its own closing tests do not count as time."""
 
 
 class Recorder:
     """Attributes:
+    frames: The number of training frames.
     progress: (seconds, frames trained on) after each epoch.
-    snapshots: (seconds, weights), at times that double.
+    last: (seconds, weights) at the end of training.
     """
 
-    def __init__(self, seconds: float, frames: int) -> None:
-        self._seconds, self._frames = seconds, frames
+    def __init__(self, epochs: int, frames: int) -> None:
+        self._epochs, self.frames = epochs, frames
         self.progress: list[tuple[float, int]] = []
-        self.snapshots: list[tuple[float, Any]] = []
+        self.last: tuple[float, Any] = (0.0, None)
 
     def now(self) -> float:
         return time.time() - float(os.environ["BENCHMARK_STARTED"])
 
     def end_epoch(self, snapshot: Callable[[], Any]) -> None:
-        """A peer stops at the first end of an epoch past its time, and after two at the least."""
-        now = self.now()
-        self.progress.append((now, self._frames * (len(self.progress) + 1)))
-        finished = now >= self._seconds and len(self.progress) > 1
-        if finished or not self.snapshots or now > 2 * self.snapshots[-1][0]:
-            self.snapshots.append((now, snapshot()))
-        if finished:
-            raise OutOfTimeError
+        self.progress.append((self.now(), self.frames * (len(self.progress) + 1)))
+        if len(self.progress) == self._epochs:
+            self.last = self.now(), snapshot()
+            raise FinishedError
 
 
 def score(calculator: Any, frames: list[Any]) -> dict[str, float]:
@@ -86,36 +83,36 @@ def md_step_seconds(atoms: Any) -> float:
 
 
 def main() -> None:
-    name, data, seconds = sys.argv[1], Path(sys.argv[2]), float(sys.argv[3])
+    name, data, length = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
     code = importlib.import_module(f"codes.{name}_code")
-    recorder = Recorder(seconds, (data / "train.xyz").read_text().count("Properties="))
+    recorder = Recorder(length, (data / "train.xyz").read_text().count("Properties="))
     md_sizes = [int(size) for size in sys.argv[4:]]
-    with contextlib.suppress(OutOfTimeError):
-        code.train(data, seconds, recorder)
+    with contextlib.suppress(FinishedError):
+        code.train(data, length, recorder)
     peak = gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
     import ase.io
 
     test = ase.io.read(data / "test.xyz", ":")
     largest = max(test, key=len)
-    curve = [
-        {"seconds": now, **score(code.calculator(snapshot, largest), test)}
-        for now, snapshot in recorder.snapshots
-    ]
+    seconds, snapshot = recorder.last
+    errors = score(code.calculator(snapshot, largest), test)
     systems = [largest.copy()]
     if largest.pbc.all():
         repeats = {max(round((size / len(largest)) ** (1 / 3)), 1) for size in md_sizes}
         systems = [largest * count for count in sorted(repeats)]
     md_seconds = {}
     for atoms in systems if md_sizes else []:
-        atoms.calc = code.calculator(recorder.snapshots[-1][1], atoms)
+        atoms.calc = code.calculator(snapshot, atoms)
         md_seconds[len(atoms)] = md_step_seconds(atoms)
 
     pairs = itertools.pairwise(recorder.progress)
     rate = statistics.median((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairs)
     first_time, first_frames = recorder.progress[0]
     result = {
-        "curve": curve,
+        **errors,
+        "seconds": seconds,
+        "epochs": recorder.progress[-1][1] / recorder.frames,
         "frames_per_second": rate,
         "start_seconds": first_time - first_frames / rate,
         "peak_gigabytes": peak,

@@ -1,4 +1,4 @@
-"""apax: GMNN with the settings of `apax template train`."""
+"""apax: GMNN with the settings of `apax template train`, whose rate falls to the last epoch."""
 
 import importlib
 from pathlib import Path
@@ -8,7 +8,7 @@ import jax
 from apax.md import ASECalculator
 
 
-def train(data: Path, seconds: float, recorder: Any) -> None:
+def train(data: Path, epochs: int, recorder: Any) -> None:
     entry, trainer = map(importlib.import_module, ("apax.train.run", "apax.train.trainer"))
     make_step_fns, initialize_callbacks = trainer.make_step_fns, entry.initialize_callbacks
     validated = {}
@@ -35,7 +35,7 @@ def train(data: Path, seconds: float, recorder: Any) -> None:
         part: (data / f"{part}.xyz").read_text().count("Properties=") for part in ("train", "valid")
     }
     settings = {
-        "n_epochs": 4000,
+        "n_epochs": epochs,
         "data": {
             "directory": "models",
             "experiment": "apax",

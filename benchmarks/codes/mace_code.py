@@ -1,4 +1,4 @@
-"""mace-torch: `32x0e+32x1o` in float32, with the weight average and AMSGrad that it recommends."""
+"""mace-torch: `32x0e+32x1o` in float32, with its weight average, AMSGrad and stage two."""
 
 import copy
 import importlib
@@ -13,7 +13,7 @@ from mace.cli import run_train
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def train(data: Path, seconds: float, recorder: Any) -> None:
+def train(data: Path, epochs: int, recorder: Any) -> None:
     loop = importlib.import_module("mace.tools.train")
     train_one_epoch = loop.train_one_epoch
 
@@ -39,11 +39,12 @@ def train(data: Path, seconds: float, recorder: Any) -> None:
         "batch_size": 5,
         "default_dtype": "float32",
         "ema_decay": 0.99,
-        "max_num_epochs": 100_000,
+        "max_num_epochs": epochs,
+        "start_swa": 3 * epochs // 4,
         "device": DEVICE,
     }
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    sys.argv = ["mace_run_train", *flags, "--ema", "--amsgrad"]
+    sys.argv = ["mace_run_train", *flags, "--ema", "--amsgrad", "--swa"]
     run_train.main()
 
 

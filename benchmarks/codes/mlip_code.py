@@ -1,4 +1,4 @@
-"""mlip: its MACE with 32 channels, and its default optimizer and loss."""
+"""mlip: its MACE with 32 channels, and its default optimizer and loss with a falling rate."""
 
 import dataclasses
 from pathlib import Path
@@ -10,9 +10,10 @@ from mlip.models import ForceField, Mace
 from mlip.models.loss import MSELoss
 from mlip.simulation.ase.mlip_ase_calculator import MLIPForceFieldASECalculator
 from mlip.training import TrainingLoop, get_default_mlip_optimizer
+from mlip.training.optimizer_config import OptimizerConfig
 
 
-def train(data: Path, seconds: float, recorder: Any) -> None:
+def train(data: Path, epochs: int, recorder: Any) -> None:
     class RecordedLoop(TrainingLoop):
         def _run_evaluation(self) -> None:
             super()._run_evaluation()
@@ -26,13 +27,15 @@ def train(data: Path, seconds: float, recorder: Any) -> None:
     builder = GraphDatasetBuilder(readers, settings)
     sets = builder.get_datasets()
     network = Mace(Mace.Config(num_channels=32), builder.dataset_info)
+    steps = epochs * len(sets["train"])
+    schedule = OptimizerConfig(warmup_steps=0, transition_steps=steps, final_learning_rate=1e-4)
     RecordedLoop(
         sets["train"],
         sets["valid"],
         ForceField.from_mlip_network(network),
         MSELoss(),
-        get_default_mlip_optimizer(),
-        TrainingLoop.Config(num_epochs=100_000),
+        get_default_mlip_optimizer(schedule),
+        TrainingLoop.Config(num_epochs=epochs),
     ).run()
 
 
