@@ -4,6 +4,8 @@ BIN := .venv/bin
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 # This build has MPI, which plain `lammps` lacks.
 LAMMPS := lammps=2025.07.22=cpu_py311*
+# Without cached bytecode, each process that a test starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The seams, the readers and the stored formats. Nothing here needs an MD code.
 QUICK := tests/test_own_label.py tests/test_own_inputs.py tests/test_potential.py tests/learn \
@@ -55,7 +57,7 @@ $(BIN)/uv:
 	touch $@
 
 .venv/installed-dev: setup.cfg | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
 	touch $@ .venv/installed
 
 # Without LAMMPS its tests are skipped, except in CI. POTFIT_LMP names an lmp of your own.
