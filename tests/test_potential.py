@@ -140,7 +140,7 @@ def test_a_newer_architecture_asks_for_an_upgrade(potential, path, monkeypatch):
 def test_other_files_are_not_taken_for_a_potential(tmp_path):
     potfit.read(INPUTS / "clean.xyz").write(tmp_path / "data.h5")
     for path, message in [
-        (tmp_path / "data.h5", "no potential"),
+        (tmp_path / "data.h5", "not a potential"),
         (INPUTS / "clean.xyz", "of another kind"),
         (tmp_path, "no such file"),
     ]:

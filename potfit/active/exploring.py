@@ -79,8 +79,8 @@ class Explorer:
             pools[index] += self._run(*kinds[index])
         if not any(pools):
             raise PotfitError(
-                "Every run of exploration fell apart at once. Check the structure and the "
-                "temperatures, or allow more time for the fits."
+                "Every MD run that was to find new structures fell apart at once. Check the "
+                "structure and the temperatures, or allow more time for the fits."
             )
         pools = [[own for own in pool if own[0] > tolerance] for pool in pools]
         # A kind that the potential knows well needs fewer labels, but no kind may take all.

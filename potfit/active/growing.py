@@ -137,13 +137,17 @@ def grow(
 def _starts(structures: Any) -> Dataset:
     several = structures if isinstance(structures, list | tuple) else [structures]
     given = read([own.copy() if isinstance(own, Atoms) else own for own in several])
-    remedy = "Give a few typical structures, and frames that have labels as data."
+    remedy = (
+        "Start from a few typical structures. Frames that have labels already belong in --data."
+    )
     require_within(len(given), MOST_STARTS, "The number of structures to start from", remedy)
     for index, count in enumerate(given.atom_counts.tolist()):
         what = f"{given.place(index)}: the number of atoms"
         require_within(count, MOST_PROPERTY_ATOMS, what, "Give a smaller cell or molecule.")
         if count == 1 and not given.pbc[index].any():
-            raise PotfitError(f"{given.place(index)}: is a lone atom. Give it a periodic cell.")
+            raise PotfitError(
+                f"{given.place(index)}: the structure is a lone atom. Give it a periodic cell."
+            )
     return given
 
 
@@ -338,8 +342,8 @@ class _Growth:
         folder = store.name / outputs.TO_LABEL / f"round-{len(store.rounds)}"
         files = f"{store.name} has potential.h5, labelled.xyz and report.html."
         endings = {
-            "budget": f"\n{rounds}\n\nThe budget of labels is spent. {files}",
-            "certain": f"\n{rounds}\n\nExploration found nothing uncertain any more. {files}",
+            "budget": f"\n{rounds}\n\nAll labels that --labels allows have been computed. {files}",
+            "certain": f"\n{rounds}\n\nThe MD runs no longer meet any uncertain structure. {files}",
             "waiting": f"{folder} has {counted(len(store.rounds[-1]), 'structure')} to label. "
             f"Compute their energies, forces and stresses without relaxing them, put the outputs "
             f"into {store.name / outputs.OUTPUTS}, and give the same command again.",

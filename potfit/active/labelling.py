@@ -98,8 +98,8 @@ class Labeller:
 
     def _error(self, reason: str) -> PotfitError:
         return PotfitError(
-            f"The reference {self._name} gives no labels. {reason}\nMend that, and give the same "
-            "command again. These attempts do not count against the budget."
+            f"The reference {self._name} gives no labels. {reason}\nFix that, and give the same "
+            "command again. These attempts do not count towards --labels."
         )
 
 

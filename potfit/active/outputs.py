@@ -36,7 +36,7 @@ def exchange(store: Store, options: dict[str, Any]) -> None:
         if atoms is None or not _has_state_of(atoms, output):
             strangers.append(place)
         elif not {"energy", "forces"} <= labels.keys() or np.isnan(labels["forces"]).any():
-            faults.append(f"{place}: lacks the energy or the forces.")
+            faults.append(f"{place}: the output lacks the energy or the forces.")
         else:
             # The code may have turned, wrapped or sorted the atoms, or put a molecule in a box.
             cell = output.cell * atoms.pbc.any()

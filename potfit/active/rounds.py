@@ -25,8 +25,8 @@ _COLUMNS = {
 }
 _NOTE = (
     "The errors are RMSEs on each round's frames, from before they were trained on. These frames "
-    "were chosen for being the hardest, so usual frames have smaller errors. Expected is what the "
-    "uncertainty foretold."
+    "were chosen for being the hardest, so usual frames have smaller errors. The expected error "
+    "is the one that the potential's uncertainty predicted."
 )
 
 

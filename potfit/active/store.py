@@ -100,7 +100,7 @@ class Store:
             if {name: state[name] for name in fresh} == fresh:
                 return state
         raise PotfitError(
-            f"{path}: is damaged, or from a later potfit. Give another folder, with "
+            f"{path}: the file is damaged, or from a later potfit. Give another folder, with "
             f"{self.name / 'labels'} as data."
         )
 
@@ -131,4 +131,6 @@ def _read(path: Path) -> list[Atoms]:
             return found
     except (OSError, ValueError, RuntimeError, KeyError):
         pass
-    raise PotfitError(f"{path}: is not as potfit wrote it. Restore it, or move it elsewhere.")
+    raise PotfitError(
+        f"{path}: the file is not as potfit wrote it. Restore it, or move it elsewhere."
+    )

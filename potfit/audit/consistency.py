@@ -162,8 +162,8 @@ def _settle_guessed_signs(
             guessed[part.frames] = False
     if len(frames := np.flatnonzero(guessed)):
         message = (
-            f"{name_files(dataset, frames)}: programs write MLIP's `Stress:` with either sign, and "
-            "these frames do not show which it has."
+            f"{name_files(dataset, frames)}: some programs write MLIP's `Stress:` with one sign "
+            "and some with the other, and these frames do not show which sign this file has."
         )
         mend = (
             f"Read with {spell_options({'stress_sign': 'compression'})} if it is positive in a "

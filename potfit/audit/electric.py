@@ -42,7 +42,10 @@ def check_electric(dataset: Dataset) -> list[Problem]:
         misses = np.abs(np.add.reduceat(own, data.offsets[:-1]) - states(data)[:, 0])
         limit = _TOLERANCES[label][0] + _TOLERANCES[label][1] * data.atom_counts
         finding = f"the {label.name.replace('_', ' ')} do not add up to the total charge"
-        mend = "Give the frames their field charge, and check that the values are net charges in e."
+        mend = (
+            "Give each frame its total charge in a field named charge, and check that the values "
+            "are net charges in e."
+        )
         report(label, "mismatch", misses > limit, finding, mend)
     if {CHARGES, DIPOLE} <= values.keys():
         expected = np.add.reduceat(values[CHARGES][:, None] * data.positions, data.offsets[:-1])

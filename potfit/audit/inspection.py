@@ -122,7 +122,9 @@ class Inspection(ShownAsText):
         blamed = {problem.target for problem in self.problems if problem.kind in ("sign", "unit")}
         for target in ("forces", "stress"):
             if self.statistics.labels[target] and target not in blamed | self.tested.keys():
-                lines.append(f"These labels allow no test of the sign and unit of the {target}.")
+                lines.append(
+                    f"The sign and the unit of the {target} could not be tested with these labels."
+                )
         if len(self.dataset) and not self.frames_fitted:
             lines.append("Outliers were not sought: that needs a good linear fit to the forces.")
         elif self.frames_fitted < len(self.dataset):

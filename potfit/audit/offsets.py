@@ -168,11 +168,12 @@ def _problem(
         "energy",
         "offset",
         f"{name_files(dataset, frames)}: the energies lie {size} eV per atom from what the other "
-        "files imply for such frames. They are on another energy zero, as from other "
-        "pseudopotentials, functionals or units.",
+        "files imply for such frames. They count from another zero of energy, which happens with "
+        "other pseudopotentials, functionals or units.",
         tuple(frames.tolist()),
-        f"Compute all alike, or read these frames with {spell_options({'energy_key': 'none'})} to "
-        f"use only their forces, or with {spell_options(options)}, which is an estimate.",
+        "Compute all frames with the same settings, or read these frames with "
+        f"{spell_options({'energy_key': 'none'})} to use only their forces, or with "
+        f"{spell_options(options)}, which is an estimate.",
         certain,
         options,
     )

@@ -61,7 +61,9 @@ def force_problems(
     findings, others = {}, ""
     if verdict.ratio < 0:
         options["force_sign"] = "force" if used.force_sign == "gradient" else "gradient"
-        findings["forces", "sign"] = "the forces have the sign of gradients, against the energies"
+        findings["forces", "sign"] = (
+            "the forces have the wrong sign for these energies, so they seem to be gradients"
+        )
     if verdict.wrong_unit:
         size = abs(verdict.ratio)
         of_energy = energy_units_near(used, verdict)

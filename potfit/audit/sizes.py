@@ -70,7 +70,7 @@ def check_sizes(dataset: Dataset, parts: np.ndarray) -> list[Problem]:
             frames = np.sort(np.concatenate([frames for frames, _, _ in found]))
             finding = (
                 f"{name_files(dataset, frames)}: a typical frame has a {noun} of "
-                f"{found[0][2]:.3g} {unit}, which atoms at such distances cannot bear."
+                f"{found[0][2]:.3g} {unit}, which is impossible for atoms at these distances."
             )
             mend = _unit_mend(dataset, frames, target, found[0][1])
             problems.append(Problem(target, "unit", finding, tuple(frames.tolist()), mend, True))
@@ -118,7 +118,7 @@ def _largest(sizes: np.ndarray, least: float) -> list[int]:
 def _impossible(
     dataset: Dataset, frames: list[int], target: str, finding: str, advice: str
 ) -> list[Problem]:
-    finding += ", which atoms at such distances cannot have"
+    finding += ", which is impossible for atoms at these distances"
     found = frames_to_skip(dataset, np.sort(frames), target, "impossible", finding, advice)
     return [dataclasses.replace(problem, certain=True) for problem in found]
 

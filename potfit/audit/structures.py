@@ -43,7 +43,7 @@ def check_duplicates(dataset: Dataset, originals: np.ndarray) -> list[Problem]:
     gaps = np.abs(dataset.energies[repeats] - dataset.energies[originals[repeats]])
     conflicts = repeats[gaps > 0.005 * dataset.atom_counts[repeats]]
     states = (
-        "If they are of another total charge or spin, they are no duplicates: fit one potential "
+        "If they are of another total charge or spin, they are not duplicates: fit one potential "
         "to each state. Otherwise check both calculations. "
     )
     problems = []
@@ -65,7 +65,10 @@ def check_overlap(dataset: Dataset, other: Dataset, role: str) -> list[Problem]:
     if not len(frames):
         return []
     twin = other.place(originals[frames[0]])
-    finding = f"a twin in the {role} set, whose errors will look too small (the first is {twin})"
+    finding = (
+        f"a copy in the {role} set, whose errors will therefore look too small (the first is "
+        f"{twin})"
+    )
     return frames_to_skip(dataset, frames, "geometry", "overlap", finding)
 
 

@@ -18,7 +18,8 @@ def check(
         float, Option(metavar="K", help="The temperature of the runs at constant energy.")
     ] = 300.0,
     hot_temperature: Annotated[
-        float | None, Option(metavar="K", help="That of the heated runs. Default: twice as high.")
+        float | None,
+        Option(metavar="K", help="The temperature of the heated runs. Default: twice as high."),
     ] = None,
     steps: Annotated[int, Option(metavar="N", help="The number of steps in each run.")] = 1000,
     timestep: Annotated[
@@ -33,7 +34,9 @@ def check(
     seconds: Annotated[
         float | None, Option(metavar="S", help="Shrink the work to about this time.")
     ] = None,
-    strict: Annotated[bool, Option("--strict", help="Exit with 1 for doubtful too.")] = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with status 1 if the verdict is doubtful.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with the curves.")] = False,
     *,
     read_options: dict[str, Any],

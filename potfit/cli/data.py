@@ -15,7 +15,9 @@ def inspect(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help=FILES_HELP)],
     test: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A test set, to find frames that it shares."),
+        typer.Option(
+            metavar="FILE", help="A test set, which is searched for copies of the other frames."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     *,
@@ -31,7 +33,10 @@ def inspect(
 def convert(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help=FILES_HELP)],
     out: Annotated[
-        Path, typer.Option(metavar="FILE", help="Ends in .h5, or in .xyz and perhaps .gz.")
+        Path,
+        typer.Option(
+            metavar="FILE", help="The file to write. Its name ends in .h5, .xyz or .xyz.gz."
+        ),
     ],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output.")] = False,
     *,

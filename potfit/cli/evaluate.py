@@ -34,7 +34,11 @@ def evaluate(
         Option(metavar="POTENTIAL", help="Show this potential beside the first. Repeatable."),
     ] = None,
     align_energies: Annotated[
-        bool, Option("--align-energies", help="Fit the energy zero of each element to the labels.")
+        bool,
+        Option(
+            "--align-energies",
+            help="Shift the energies by the constant for each element that fits the labels best.",
+        ),
     ] = False,
     stream: Annotated[bool, Option("--stream", help=_STREAM_HELP)] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON, in eV and Å.")] = False,

@@ -32,7 +32,8 @@ def export(
         list[str] | None,
         Option(
             metavar="A B ...",
-            help="The element or bead of each LAMMPS atom type. By default, all by atomic number.",
+            help="The element or bead of each LAMMPS atom type. Default: all elements, from the "
+            "lightest to the heaviest.",
         ),
     ] = None,
     max_uncertainty: Annotated[
@@ -41,13 +42,21 @@ def export(
     ] = None,
     pair_style: Annotated[
         str | None,
-        Option(metavar="STYLE", help="kim or mliap. By default, a network takes kim if it can."),
+        Option(
+            metavar="STYLE",
+            help="The pair style that runs a network: kim or mliap. Default: kim, where that is "
+            "possible.",
+        ),
     ] = None,
     charge: Annotated[
-        float | None, Option(metavar="Q", help="The total charge, if the potential knows several.")
+        float | None,
+        Option(metavar="Q", help="The total charge, if the potential was fitted to several."),
     ] = None,
     spin: Annotated[
-        int | None, Option(metavar="M", help="The multiplicity 2S + 1, if it knows several.")
+        int | None,
+        Option(
+            metavar="M", help="The multiplicity 2S + 1, if the potential was fitted to several."
+        ),
     ] = None,
     verify: Annotated[
         bool, Option("--verify", help="Run the export in the code, and compare it with ASE.")
@@ -73,7 +82,9 @@ def export(
     if code not in ("lammps", "kim") and (ranks != 1 or lmp or max_uncertainty is not None):
         raise PotfitError("--ranks, --lmp and --max-uncertainty are only for --to lammps or kim.")
     if not verify and ranks != 1:
-        raise PotfitError("--ranks says how to verify. Add --verify.")
+        raise PotfitError(
+            "--ranks sets the number of MPI ranks for --verify. Add --verify, or leave --ranks out."
+        )
 
     from potfit.export.folder import read_record
 

@@ -36,7 +36,8 @@ def fit(
     valid: Annotated[
         list[str] | None,
         _Frames(
-            metavar="FILE", help="Frames that choose the best weights. Default: 5% of the others."
+            metavar="FILE",
+            help="Frames for choosing the best weights. Default: 5% of the training frames.",
         ),
     ] = None,
     test: Annotated[
@@ -51,10 +52,14 @@ def fit(
     ] = None,
     epochs: Annotated[
         int | None,
-        _Length(metavar="N", help="How often to pass over the frames, in the place of a time."),
+        _Length(metavar="N", help="The number of passes over the frames, instead of --time."),
     ] = None,
     extend: Annotated[
-        bool, _Length("--extend", help="Train the run in the folder on, to a greater length.")
+        bool,
+        _Length(
+            "--extend",
+            help="Continue the run in the folder, to a greater total time or more epochs.",
+        ),
     ] = False,
     model: Annotated[
         str | None,
@@ -63,14 +68,18 @@ def fit(
         ),
     ] = None,
     preset: Annotated[
-        str | None, _Model(metavar="NAME", help="accurate fits a wider network, for 30 minutes.")
+        str | None,
+        _Model(metavar="NAME", help="The preset accurate fits a wider network, for 30 minutes."),
     ] = None,
     cutoff: Annotated[
         float | None, _Model(metavar="Å", help="How far an atom sees its neighbors, in each layer.")
     ] = None,
     dtype: Annotated[
         str | None,
-        _Model(metavar="TYPE", help="float32 or float64. Default: float32, but for linear models."),
+        _Model(
+            metavar="TYPE",
+            help="float32 or float64. Default: float32, but float64 for linear models.",
+        ),
     ] = None,
     ensemble: Annotated[
         int | None, _Model(metavar="N", help="Fit N models, whose results are averaged.")
@@ -99,7 +108,7 @@ def fit(
     ] = None,
     memory_limit: Annotated[
         str | None,
-        _Machines(metavar="2GB", help="Split each step so that it needs no more memory."),
+        _Machines(metavar="2GB", help="The most memory that a training step may use."),
     ] = None,
     coordinator: Annotated[
         str | None,

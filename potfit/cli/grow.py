@@ -19,25 +19,39 @@ def grow(
         str,
         Option(
             metavar="SPEC",
-            help=f"The method that labels. {METHOD_HELP} With files, you run the jobs yourself.",
+            help=f"The method that computes energies and forces. {METHOD_HELP} With the word "
+            "files, you run the jobs yourself.",
         ),
     ],
-    labels: Annotated[int, Option(metavar="N", help="The most calculations with the reference.")],
+    labels: Annotated[
+        int,
+        Option(metavar="N", help="The greatest number of calculations with the reference method."),
+    ],
     temperature: Annotated[
-        tuple[float, float], Option(metavar="LOW HIGH", help="The range to explore, in K.")
+        tuple[float, float],
+        Option(metavar="LOW HIGH", help="The range of temperatures to explore, in K."),
     ] = (300, 600),
     pressure: Annotated[
-        tuple[float, float], Option(metavar="LOW HIGH", help="The range to explore, in GPa.")
+        tuple[float, float],
+        Option(metavar="LOW HIGH", help="The range of pressures to explore, in GPa."),
     ] = (0, 0),
     time: Annotated[
-        str, Option(metavar="10m", help="For all fits and exploration. Labelling comes on top.")
+        str,
+        Option(
+            metavar="10m",
+            help="The time for all fits and MD. The reference calculations take further time.",
+        ),
     ] = "10m",
     data: Annotated[
         list[str] | None,
         Option(metavar="FILE", help="Frames that the same method has labelled. Repeatable."),
     ] = None,
     tolerance: Annotated[
-        float, Option(metavar="EV/Å", help="Frames that are less uncertain need no label.")
+        float,
+        Option(
+            metavar="EV/Å",
+            help="A frame is not computed if all its forces are less uncertain than this.",
+        ),
     ] = 0.03,
     workers: Annotated[
         int | None, Option(metavar="N", help="Calculations that run at once. The default is 2.")
@@ -47,14 +61,17 @@ def grow(
     ] = None,
     timeout: Annotated[
         str | None,
-        Option(metavar="2h", help="For one calculation. The default is 20 times the slowest yet."),
+        Option(
+            metavar="2h",
+            help="The time limit of one calculation. Default: 20 times the slowest one so far.",
+        ),
     ] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="The model, as for fit.")] = None,
     config: Annotated[Path | None, Option(metavar="YAML", help="Settings for the fits.")] = None,
     changes: CHANGES = None,
     seed: Annotated[int, Option(metavar="N", help="The seed of all that is random.")] = 0,
     out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the results. The same command goes on.")
+        Path, Option(metavar="DIR", help="The folder for the results. The same command resumes.")
     ] = Path("grown"),
     quiet: Annotated[bool, Option("--quiet", help="Print only warnings and errors.")] = False,
     *,

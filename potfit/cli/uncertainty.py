@@ -19,7 +19,11 @@ def calibrate(
         Option(metavar="FILE", help="Frames with forces. Default: those that the fit held out."),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="A new file. Default: add it to the potential's.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A new file for the result. Default: the potential's own file is updated.",
+        ),
     ] = None,
     *,
     read_options: dict[str, Any],
@@ -52,17 +56,27 @@ def select(
     potential: Annotated[Path, Argument(help="A potential.h5, or the folder of its fit.")],
     pool: Annotated[list[str], Argument(help=f"Frames to choose from. {FILES_HELP}")],
     count: Annotated[int, Option(metavar="N", help="How many frames to choose.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Ends in .h5, or in .xyz and perhaps .gz.")],
+    out: Annotated[
+        Path,
+        Option(metavar="FILE", help="The file to write. Its name ends in .h5, .xyz or .xyz.gz."),
+    ],
     min_uncertainty: Annotated[
         float | None,
-        Option(metavar="FORCE", help="In eV/Å. Skip frames in which no atom has this much."),
+        Option(metavar="FORCE", help="Skip frames in which no force is this uncertain, in eV/Å."),
     ] = None,
     max_uncertainty: Annotated[
         float | None,
-        Option(metavar="FORCE", help="In eV/Å. Skip frames in which an atom has more."),
+        Option(
+            metavar="FORCE",
+            help="Skip frames in which a force is more uncertain than this, in eV/Å.",
+        ),
     ] = None,
     keep_labels: Annotated[
-        bool, Option("--keep-labels", help="Keep the pool's labels, if they are no predictions.")
+        bool,
+        Option(
+            "--keep-labels",
+            help="Keep the energies and forces. Do so only if your reference method gave them.",
+        ),
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the output.")] = False,
     *,
@@ -92,6 +106,9 @@ def select(
         f"Their most uncertain atoms have {min(largest):.3g} to {max(largest):.3g} eV/Å."
     )
     if not keep_labels and any(data.label_counts().values()):
-        print("Their labels are left out, as they may be predictions. --keep-labels keeps them.")
+        print(
+            "Their energies and forces are left out, as they may be a potential's predictions. "
+            "--keep-labels keeps them."
+        )
     if len(chosen) < min(count, len(data)):
         print("The other frames repeat these, or are out of range.")

@@ -60,7 +60,7 @@ def moment_unit(text: str) -> str:
     for name, spellings in _SPELLINGS.items():
         if squeezed in spellings:
             return name
-    raise PotfitError(f"{text!r} is no unit of a dipole. {suggest(text, _SPELLINGS)}")
+    raise PotfitError(f"{text!r} is not a unit of a dipole. {suggest(text, _SPELLINGS)}")
 
 
 def found_labels(data: Any) -> list[Label]:

@@ -46,7 +46,7 @@ def atomic_number(element: str | int) -> int:
     text = str(element).strip()
     number = int(text) if text.isdecimal() else atomic_numbers.get(text.capitalize(), 0)
     if not 1 <= number <= HEAVIEST:
-        raise PotfitError(f"{element!r} is no chemical element. Give a symbol such as Cu.")
+        raise PotfitError(f"{element!r} is not a chemical element. Give a symbol such as Cu.")
     return number
 
 

@@ -74,7 +74,7 @@ class Label:
                 if not fits or (np.abs(array * 1.0) > LARGEST_LABEL).any():
                     raise PotfitError(
                         f"{data.place(frame)}: the field {name!r} must hold finite numbers of "
-                        f"shape {self.shape} for each {self.per}. Mend or remove it there."
+                        f"shape {self.shape} for each {self.per}. Fix or remove it there."
                     )
                 if (np.abs(own - array) > 0).any():
                     raise PotfitError(

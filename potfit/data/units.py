@@ -99,7 +99,9 @@ def force_factor(unit: str) -> float:
     """The size of a unit such as "kcal/mol/Ang", in eV/Å."""
     energy, _, length = unit.rpartition("/")
     if not energy:
-        raise PotfitError(f"{unit!r} is no unit of force. Write energy/length, as in Hartree/Bohr.")
+        raise PotfitError(
+            f"{unit!r} is not a unit of force. Write energy/length, as in Hartree/Bohr."
+        )
     return energy_factor(energy) / length_factor(length)
 
 
@@ -111,11 +113,11 @@ def stress_factor(unit: str) -> float:
     for cube in ("**3", "^3", "³", "3"):
         if volume.strip().endswith(cube):
             return energy_factor(energy) / length_factor(volume.strip().removesuffix(cube)) ** 3
-    raise PotfitError(f"{unit!r} is no unit of stress. Write GPa, say, or eV/Ang^3.")
+    raise PotfitError(f"{unit!r} is not a unit of stress. Write GPa, say, or eV/Ang^3.")
 
 
 def _look_up(unit: str, table: dict[str, float], quantity: str) -> float:
     name = _NAMES.get("".join(unit.split()).strip("()").lower())
     if name not in table:
-        raise PotfitError(f"{unit!r} is no unit of {quantity}. {suggest(unit, table)}")
+        raise PotfitError(f"{unit!r} is not a unit of {quantity}. {suggest(unit, table)}")
     return table[name]

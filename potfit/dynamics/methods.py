@@ -43,8 +43,9 @@ def calculator_for(method: Any, atoms: Atoms) -> Any:
         method = _imported(name.strip())
     elif isinstance(method, str | os.PathLike) and not Path(name).expanduser().exists():
         raise PotfitError(
-            f"{name!r} is no method, and no file of that name exists. Give emt, xtb, the path of a "
-            "potential, or package.module:function for a function that returns an ASE calculator."
+            f"{name!r} is not a method, and no file of that name exists. Give emt, xtb, the path "
+            "of a potential, or package.module:function for a function that returns an ASE "
+            "calculator."
         )
     elif isinstance(method, str | os.PathLike) or hasattr(method, "reference_energies"):
         from potfit.inference.calculator import Calculator

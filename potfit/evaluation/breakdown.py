@@ -34,8 +34,9 @@ class Breakdown:
         codes = np.array([self._slot(group) for group in grouping.groups])[grouping.codes]
         if not self._exact and is_continuous([group.name for group in self._slots]):
             raise PotfitError(
-                f"The field {self._key!r} has many real values, whose ranges are not known in a "
-                "stream. Keep the predictions to break the errors down by it."
+                f"The field {self._key!r} has many different values, which cannot be sorted into "
+                "ranges while the set is streamed. To break the errors down by it, evaluate with "
+                "keep=True and without --stream."
             )
         for quantity, pair in predictions.pairs.items():
             tally = self._tallies.setdefault(quantity, GroupTally(quantity.label, self._exact))

@@ -37,8 +37,8 @@ def trial_frames(potential: Potential, elements: Collection[int] | None = None) 
         bonded = next((own for own in terms if abilities_of(own[0]).form == "bonded"), None)
         if bonded is None or len(wanted) < len(potential.elements):
             raise PotfitError(
-                "A potential with bonds must come from thermo.make_priors, and be exported for "
-                "all of its beads."
+                "A potential with bonds must come from thermo.make_priors, and must be exported "
+                "for all of its beads."
             )
         frames = [made_up_molecules(*bonded, contacts.max())]
         # Terms at their minima have no forces to compare.

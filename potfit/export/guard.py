@@ -30,7 +30,10 @@ def describe_guard(
 ) -> str:
     """A sentence on what a run does when it leaves the training data."""
     if estimator is None:
-        cause = "this ensemble's uncertainty needs whole forces, which a domain lacks"
+        cause = (
+            "this ensemble's uncertainty needs the whole force on an atom, and an MPI rank has "
+            "only a part of it"
+        )
         cause = cause if has_uncertainty(potential) else "the potential has no uncertainty"
         text = f"since {cause}. Run potfit calibrate on it, and export it again."
         if max_uncertainty is not None:

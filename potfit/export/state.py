@@ -28,6 +28,6 @@ def state_facts(potential: Potential, whole_energy: bool) -> dict[str, Any]:
             facts["missing_energy"] = energy
             facts["caveats"] = [
                 f"Add {energy:g} eV to the energies of this export before you compare them with "
-                "those of another charge or spin. Forces and stress are whole."
+                "those of another charge or spin. Forces and stress need no such correction."
             ]
     return facts

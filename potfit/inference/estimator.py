@@ -272,7 +272,10 @@ def describe_uncertainty(potential: Potential) -> str:
     text = f"The force uncertainty comes from {source}, calibrated on {frames}."
     text += f" Its limit is {estimator.limit:.3g} eV/Å."
     if not estimator.held_out:
-        text += " It is too small for new frames; calibrate it on validation frames with forces."
+        text += (
+            " It underestimates the errors of new frames, so calibrate it on validation frames "
+            "with forces."
+        )
     pairs = zip(potential.elements, estimator.whitenings, strict=True)
     if unknown := [chemical_symbols[number] for number, own in pairs if own is None]:
         text += f" It is infinite for {', '.join(unknown)}, which the training frames lacked."

@@ -18,7 +18,9 @@ def property_curve(value: Value, *, ax: Axes | None = None) -> Axes:
     >>> ax = potfit.plots.property_curve(found["bain_path"])
     """
     if value.x is None and not value.names:
-        raise PotfitError(f"{value.name} is no curve and no list, so there is nothing to plot.")
+        raise PotfitError(
+            f"{value.name} is neither a curve nor a list, so there is nothing to plot."
+        )
     ax, noun = axes_or_new(ax), {"THz": "Frequency", "10⁻⁶/K": "Linear expansion"}.get(value.unit)
     title = titled(capitalized(value.name), value.unit)
     if value.x is None:

@@ -192,13 +192,14 @@ def _one_structure(source: Any) -> Atoms:
     require_within(len(atoms), MOST_PROPERTY_ATOMS, f"{data.place(0)}: the number of atoms", remedy)
     if not (is_bulk(atoms) if atoms.pbc.any() else len(atoms) > 1):
         raise PotfitError(
-            f"{data.place(0)}: is neither a crystal nor a molecule. Give a crystal's cell without "
-            "vacuum, or a molecule that is not periodic. For one in a box, read it with --pbc FFF."
+            f"{data.place(0)}: the structure is neither a crystal nor a molecule. Give a "
+            "crystal's cell without vacuum, or a molecule that is not periodic. For one in a "
+            "box, read it with --pbc FFF."
         )
     if atoms.pbc.any() and states(data).any():
         raise PotfitError(
-            f"{data.place(0)}: states a total charge or spin, which would not hold for its "
-            "supercells and slabs. Remove those keys."
+            f"{data.place(0)}: the structure states a total charge or spin, which would not hold "
+            "for its supercells and slabs. Remove those keys."
         )
     return atoms
 
@@ -211,7 +212,7 @@ def _chosen(atoms: Atoms, only: str | Sequence[str]) -> Groups:
         meant = {own for own, (_, names) in groups.items() if re.fullmatch(f"{own}|{names}", word)}
         if not meant:
             kind = "crystal" if atoms.pbc.any() else "molecule"
-            raise PotfitError(f"{word!r} is no property of a {kind}. {suggest(word, groups)}")
+            raise PotfitError(f"{word!r} is not a property of a {kind}. {suggest(word, groups)}")
         chosen |= meant
     return {name: group for name, group in groups.items() if name in chosen}
 

@@ -52,7 +52,8 @@ def vibrations(potential: PotentialLike, atoms: Atoms) -> Vibrations:
     calculator = Calculator(potential)
     if (largest := np.abs(calculator.get_forces(atoms)).max()) > _LARGEST_FORCE:
         warn(
-            f"A force is {largest:.2g} eV/Å, so these are no true vibrations. Relax the structure."
+            f"A force is {largest:.2g} eV/Å, so the structure is not at a minimum and these are "
+            "not true vibrations. Relax the structure."
         )
     found = normal_modes(atoms, calculator.get_hessian(atoms))
     if BORN.name not in calculator.implemented_properties:

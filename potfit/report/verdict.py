@@ -86,7 +86,11 @@ def _of_errors(contents: Contents) -> Iterator[Reason]:
         yield Reason("doubt", "No frames were held out, so the errors on new ones are unknown.")
     for title in list(known)[:1]:
         if contents.potential is not None and contents.potential.topology is not None:
-            yield Reason("note", "Mapped forces are mostly noise, so their error stays large.")
+            yield Reason(
+                "note",
+                "The forces on beads are mostly noise from the atoms inside them, so their error "
+                "stays large.",
+            )
         elif (
             share := relative_force_error(known[title], contents.sets[title]) or 0
         ) > _LARGE_SHARE:

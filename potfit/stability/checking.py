@@ -190,7 +190,10 @@ class _Checker:
                 crystal, found = crystals.measure_crystal(self._probe, frame)
                 self.result.findings.extend(found)
                 self.result.crystals.extend([crystal] if crystal else [])
-        self._leave_out("Crystals of {}, since the calmest frames show none.", sorted(shapeless))
+        self._leave_out(
+            "Crystals of {}, since no frame is close enough to a perfect crystal.",
+            sorted(shapeless),
+        )
 
     def _system_of(self, kind: np.ndarray) -> str:
         return system_of(self._data[kind[0]].numbers)
@@ -240,8 +243,8 @@ class _Checker:
             result.left_out.append(f"Runs from {more}, for lack of time.")
         if self._training is None:
             result.left_out.append(
-                "Distances never seen in training, which this potential does not know. "
-                "potfit calibrate adds them."
+                "The comparison with the shortest distances in training, since this potential "
+                "does not store them. potfit calibrate adds them."
             )
         else:
             result.findings.extend(short_runs.unseen_distances(result.runs, self._training))
@@ -253,7 +256,7 @@ class _Checker:
         self._leave_out("All but the dimers of {}, which no given frame has.", absent)
         apart = [p for p in element_pairs(self._data.elements) if p not in self._contacts]
         self._leave_out(
-            "Squeezing {}, which are no neighbors in the frames that were looked at.",
+            "Squeezing {}, which are not neighbors in the frames that were looked at.",
             map(scans.pair_label, apart),
         )
         started = {frame.system for frame in self._starts}

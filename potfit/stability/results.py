@@ -16,10 +16,10 @@ Outcome = Literal["stable", "doubtful", "unstable", "unchecked"]
 
 _LEVELS = ("fault", "doubt", "note")
 _MEANINGS = {
-    "stable": "Short dynamics from these frames holds.",
+    "stable": "Short MD runs from these frames were stable.",
     "doubtful": "Nothing failed outright, but there are signs of trouble.",
     "unstable": "Dynamics with this potential can go wrong.",
-    "unchecked": "Too much was left out to tell.",
+    "unchecked": "Too many checks were left out to give a verdict.",
 }
 
 

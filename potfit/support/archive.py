@@ -71,7 +71,7 @@ def read_archive(
         h5py.File(stream, "r") as file,
     ):
         if file.attrs.get("format") != f"potfit {kind}".encode():
-            raise PotfitError(f"this is no {kind}. Give the {kind} file that a fit wrote.")
+            raise PotfitError(f"this is not a {kind}. Give the {kind} file that a fit wrote.")
         version = int(file.attrs["format_version"])
         if version > newest:
             raise PotfitError(

@@ -46,18 +46,19 @@ def check_destination(
         status = target.stat()
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "no regular file"
-            raise PotfitError(f"{path}: is {kind}. Give the name of a file to write.")
+            raise PotfitError(f"{path}: this is {kind}. Give the name of a file to write.")
         if any(_is_read_by(target, source) for source in inputs):
             raise PotfitError(
-                f"{path}: is one of the inputs, or the file that one was made from, so it is not "
-                "replaced. Choose another name."
+                f"{path}: this file is one of the inputs, or an input was made from it, so it is "
+                "not replaced. Choose another name."
             )
         if not os.access(target, os.W_OK):
-            raise PotfitError(f"{path}: is write-protected. Choose another name.")
+            raise PotfitError(f"{path}: the file is write-protected. Choose another name.")
         if status.st_size and not overwrite and not (is_own and is_own(target)):
             leave = "move that file" if overwrite is None else f"give {spell_option('overwrite')}"
             raise PotfitError(
-                f"{path}: exists already, and would be lost. Choose another name, or {leave}."
+                f"{path}: the file exists already, and would be lost. Choose another name, or "
+                f"{leave}."
             )
     except FileNotFoundError:
         pass

@@ -50,8 +50,8 @@ def check_unpacked_size(name: str, unpacked: int, stored: int) -> None:
     allowed = max(limits.FREELY_UNPACKED_BYTES, limits.MOST_COMPRESSION * stored)
     if unpacked > (limit := min(allowed, limits.MOST_UNPACKED_BYTES)):
         raise PotfitError(
-            f"{name}: unpacks to more than {limit:,} bytes, the limit for a file of {stored:,} "
-            "bytes. If it is sound, unpack it yourself and read the result."
+            f"{name}: the file unpacks to more than {limit:,} bytes, the limit for a file of "
+            f"{stored:,} bytes. If it is sound, unpack it yourself and read the result."
         )
 
 

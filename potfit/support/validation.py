@@ -62,7 +62,7 @@ def require_known(
     for name in (name for name in names if name not in known):
         near = difflib.get_close_matches(str(name).lower(), [*known, *others], n=1)
         meant = others.get(near[0], near[0]) if near else str(name)
-        raise error(f"{name!r} is no {noun}. {suggest(meant, known)}")
+        raise error(f"{name!r} is not a known {noun}. {suggest(meant, known)}")
 
 
 def validate(kind: Any, value: Any, name: str = "", place: str = "") -> Any:

@@ -42,7 +42,7 @@ def advise_on_number(text: str) -> str:
         return "It has a decimal comma; write numbers with a decimal point."
     if "***" in text:
         return "The program that wrote it had no room for the number; remove the frame."
-    return "Mend or remove it."
+    return "Fix or remove it."
 
 
 def as_listed(word: _Word, choices: Iterable[str]) -> _Word:

@@ -82,7 +82,7 @@ def parse_yaml(text: str, place: object, as_text: bool = False) -> Any:
         return _Loader(text, as_text).get_single_data()
     except (yaml.YAMLError, ValueError) as error:
         reason = str(error).replace('in "<unicode string>", ', "in ")
-        raise PotfitError(f"{place}: this is no valid YAML. Mend it: {reason}") from None
+        raise PotfitError(f"{place}: this is not valid YAML. Fix it: {reason}") from None
 
 
 def read_yaml(path: PathLike, as_text: bool = False) -> Any:

@@ -132,7 +132,10 @@ class FitProgress(Progress):
     ) -> None:
         """Print why the run ended, and the errors of the potential that was kept."""
         if state.ending == "patience":
-            self.say(f"Stopped early: no gain in {counted(state.selection.waited, 'validation')}.")
+            self.say(
+                "Stopped early, since the score did not improve in "
+                f"{counted(state.selection.waited, 'validation')}."
+            )
         if state.ending == "callback":
             self.say("Stopped on request.")
         self._print_errors(result)
@@ -147,7 +150,10 @@ class FitProgress(Progress):
         if state.skipped:
             self.warn(f"{counted(state.skipped, 'step')} of {state.step:,} had to be skipped.")
         if settings.time and not settings.steps and self.seconds() > 1.15 * settings.time:
-            self.warn("The time was too short for starting and compiling. Give more.")
+            self.warn(
+                "Starting and compiling alone took longer than the time that was given. Give a "
+                "longer time."
+            )
 
     def _print_errors(self, result: FitResult) -> None:
         for name, table in result.errors.items():

@@ -265,7 +265,9 @@ class Run(Iterator[Status]):
         """The weights from before training are kept only if someone fitted or chose them."""
         plan, state = loop.plan, loop.state
         if has_sound_start(plan):
-            self._progress.warn("Training did not improve on its start, so that was kept.")
+            self._progress.warn(
+                "Training did not improve the starting potential, so that potential was kept."
+            )
             return
         message = (
             f"In {counted(state.step, 'step')} the fit never did better than its untrained start, "

@@ -85,7 +85,7 @@ def calibrate(
     elif not (FORCES.counts_in(valid).any() or FORCES.counts_in(train).any()):
         obstacle = "No frame has forces, so there are no errors to calibrate on. Give some."
     elif allowed < _LEAST_SECONDS or atoms < min(len(train.numbers), 500):
-        obstacle = "There is too little time."
+        obstacle = "There is too little time to calibrate the uncertainty."
     else:
         return _fit_estimator(potential, train, valid, order, atoms).attach_to(potential)
     if seconds is None:

@@ -39,7 +39,7 @@ def test_names_stay_text():
 
 
 def test_what_could_not_be_tested_is_said():
-    assert "no test of the sign and unit of the forces" in str(inspect(INPUTS / "clean.xyz"))
+    assert "unit of the forces could not be tested" in str(inspect(INPUTS / "clean.xyz"))
 
 
 def test_a_set_of_isolated_atoms_only():

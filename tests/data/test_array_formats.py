@@ -65,7 +65,7 @@ def test_padded_arrays(inputs):
 
 @pytest.mark.parametrize("types", [[0, 1, 1], [1, 1, 0]])
 def test_types_from_zero_are_no_padding(types):
-    with pytest.raises(PotfitError, match="an atom without an element"):
+    with pytest.raises(PotfitError, match="an atom has no element"):
         read({"R": [np.eye(3)], "Z": [types]})
 
 

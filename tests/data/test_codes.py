@@ -287,7 +287,7 @@ def test_cp2k_files_whose_names_say_nothing(edited):
     (folder / "cu-pos-1.xyz").rename(folder / "p.xyz")
     close(read(folder).forces[0], ATOMIC_FORCE)
     (folder / "cu.inp").unlink()
-    with pytest.raises(PotfitError, match="holds positions"):
+    with pytest.raises(PotfitError, match="holds the positions"):
         read(folder)
     (folder / "p.xyz").unlink()
     with pytest.raises(PotfitError, match="not positions"):

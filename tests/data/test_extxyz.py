@@ -181,7 +181,7 @@ def test_plain_xyz_and_type_numbers(file_of):
         (labelled("energy=1 energy=2"), "twice"),
         (labelled("energy=T"), "must be a number"),
         (labelled('energy=1 note="open'), "never closed"),
-        (labelled(f'{BOX}stress="1 2 3 4 5 6 7 8 9"'), "no symmetric matrix"),
+        (labelled(f'{BOX}stress="1 2 3 4 5 6 7 8 9"'), "not form a symmetric matrix"),
         (labelled("energy=1").replace("Au", "Xx"), "line 4: .* Xx"),
         (labelled("energy=1").replace(":R:3\n", ":R\n"), "malformed"),
     ],

@@ -121,7 +121,7 @@ def test_a_foreign_database_is_left_untouched(tmp_path):
     connection.execute("CREATE TABLE notes (text)")
     connection.close()
     before = path.read_bytes()
-    with pytest.raises(PotfitError, match="no ASE database"):
+    with pytest.raises(PotfitError, match="not an ASE database"):
         read(path)
     assert path.read_bytes() == before
 

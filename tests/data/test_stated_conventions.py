@@ -87,7 +87,7 @@ def test_units_of_the_stress_and_of_the_cell(file_of):
         ),
         ("energy_au=2", "forces", "no unit for 'forces'", {"force_unit": "eV/A"}, HARTREE, 1),
         ("energy=2", "forces_au", "no unit for 'energy'", {"energy_unit": "eV"}, 1, HARTREE / BOHR),
-        ("energy_eV=2", "forces_Ha", "per a length", {"force_unit": "Ha/A"}, 1, HARTREE),
+        ("energy_eV=2", "forces_Ha", "per length, but", {"force_unit": "Ha/A"}, 1, HARTREE),
         ("energy=2 e_unit=eV energy_unit=Ha", "forces", "another key", {"energy_unit": "eV"}, 1, 1),
         ("energy=2 energy_hartree=2.0", "forces", "differ", {"labels": "plain"}, 1, 1),
     ],
@@ -175,7 +175,7 @@ def test_cells_and_units_against_ipi_itself(file_of, cell):
         ("positions{", "forces{", "holds i-PI's forces, not positions"),
         ("positions{atomic_unit}", "", "--length-unit"),
         ("60.00000", "", "'Step:' is not a number"),
-        ("90.00000", "10.00000", "belong to no cell"),
+        ("90.00000", "10.00000", "no cell can have"),
     ],
 )
 def test_files_of_ipi_that_cannot_be_taken(inputs, file_of, old, new, message):
@@ -223,7 +223,7 @@ def test_a_key_without_a_value(inputs, file_of):
         read(inputs / "empty_energy.xyz")
     with pytest.raises(PotfitError, match="stress= has no value"):
         read(file_of("1\nenergy=1 stress=\nH 0 0 0\n"))
-    with pytest.raises(PotfitError, match="'energy' must be a number, but it stands alone"):
+    with pytest.raises(PotfitError, match="'energy' must be a number, but it has no value"):
         read(file_of(frame("energy")))
     assert read(file_of(frame("note= energy=1"))).frame_fields["note"][0] == ""
 

@@ -178,7 +178,7 @@ def test_a_stream_gives_the_same_tables_without_keeping_predictions(
         streamed.write("never.xyz")
     with pytest.raises(potfit.PotfitError, match=r"by=\['volume'\]"):
         streamed.by("volume")
-    with pytest.raises(potfit.PotfitError, match="many real values"):
+    with pytest.raises(potfit.PotfitError, match="many different values"):
         potfit.evaluate(potential, files, keep=False, by="volume")
 
 

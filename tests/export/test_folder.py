@@ -45,7 +45,7 @@ def test_only_unchanged_files_of_an_export_are_replaced(tmp_path):
     (tmp_path / "example.in").write_text("my run")
     before = contents(tmp_path)
     assert len(list(tmp_path.glob("potfit_*"))) == 1
-    with pytest.raises(potfit.PotfitError, match=r"example\.in: exists already"):
+    with pytest.raises(potfit.PotfitError, match=r"example\.in: the file exists already"):
         to_lammps(potential_of("local"), tmp_path)
     with pytest.raises(potfit.PotfitError, match="holds an export for lammps"):
         to_openmm(potential_of("local"), tmp_path)
@@ -70,7 +70,7 @@ def test_nothing_is_written_through_a_linked_folder(tmp_path):
 def test_the_potential_that_is_exported_and_links_are_never_replaced(tmp_path):
     to_lammps = functools.partial(potfit.export.to_lammps, pair_style="mliap")
     folder = to_lammps(potential_of("local"), tmp_path / "out")
-    with pytest.raises(potfit.PotfitError, match=r"exported\.h5: is one of the inputs"):
+    with pytest.raises(potfit.PotfitError, match=r"exported\.h5: this file is one of the inputs"):
         to_lammps(folder / "exported.h5", folder, elements="O C")
     before = contents(folder)
     other = to_lammps(potential_of("local"), tmp_path / "other")

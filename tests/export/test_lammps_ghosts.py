@@ -61,5 +61,5 @@ def test_a_lammps_that_cannot_be_kept_from_crashing_is_stopped_in_time():
     unified = Unified(instance, worker)
     for sizes in ((100, 900, 900), (90, 800, 900), (110, 950, 950)):
         unified.compute_forces(OtherData(*sizes))
-    with pytest.raises(SetupError, match="mliap can crash"):
+    with pytest.raises(SetupError, match="can crash pair_style mliap"):
         unified.compute_forces(OtherData(105, 960, 960))

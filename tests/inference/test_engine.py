@@ -216,7 +216,7 @@ def test_a_subclass_is_not_taken_for_its_parent():
 
     potential = with_random_weights(Doubled(ELEMENTS))
     assert potfit.Calculator(potential).engine == "jax"
-    with pytest.raises(potfit.PotfitError, match="only the models that come with potfit"):
+    with pytest.raises(potfit.PotfitError, match="cannot run a model of your own"):
         results(potfit.Calculator(potential, engine="native"), cluster())
 
 
@@ -228,7 +228,7 @@ def test_without_a_compiler_it_says_so_once_and_uses_jax(compiler, message, monk
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(engine, "_load", engine._load.__wrapped__)
     monkeypatch.setattr(choice, "_failed_dtypes", set())
-    with pytest.warns(potfit.PotfitWarning, match=f"runs on jax.*{message}") as caught:
+    with pytest.warns(potfit.PotfitWarning, match=f"forces with jax.*{message}") as caught:
         used = [potfit.Calculator(potential_of("two layers")).engine for _ in range(2)]
     assert used == ["jax", "jax"] and len(caught) == 1
     with pytest.raises(potfit.PotfitError, match=message):

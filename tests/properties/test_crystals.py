@@ -169,7 +169,7 @@ def test_the_command_compares_with_a_reference_and_with_given_values(tmp_path):
     ("structure", "options", "message"),
     [
         (bulk("Cu"), {"only": "elastik"}, "Did you mean 'elastic'"),
-        (bulk("Cu"), {"reference": "emt2"}, "is no method"),
+        (bulk("Cu"), {"reference": "emt2"}, "is not a method"),
         (bulk("Cu"), {"reference": "ase.build:nothing"}, "cannot be imported"),
         (bulk("Cu"), {"reference": dict}, "no ASE calculator"),
         (bulk("Cu"), {"values": {"c11": "170 GPa"}}, "c11 cannot be '170 GPa'"),

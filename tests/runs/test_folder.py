@@ -32,7 +32,7 @@ def test_a_fit_removes_only_its_own_leftovers_and_needs_no_stdout(tmp_path, monk
     ours = [".potential.0123abcd.tmp.h5", "checkpoints/.step-000000007.0123abcd.tmp.h5"]
     for name in theirs + ours:
         (tmp_path / name).write_text("text")
-    with pytest.raises(potfit.PotfitError, match=r"report\.html: exists already"):
+    with pytest.raises(potfit.PotfitError, match=r"report\.html: the file exists already"):
         solve(tmp_path, report=True)
     monkeypatch.setattr(sys, "stdout", Full())
     monkeypatch.setattr(sys, "stderr", Full())

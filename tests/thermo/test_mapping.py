@@ -93,7 +93,7 @@ def test_a_wrong_mapping_is_explained(mapping, message):
         (("A A", [1, 2]), "different names"),
         (("A B", 1, [(1, 2)]), "from 0 to 1"),
         (("A B", 1, [(0, 1), (1, 0)]), "twice"),
-        (("A B C", 1, [(0, 1)], [(0, 1, 2)]), "is no bond"),
+        (("A B C", 1, [(0, 1)], [(0, 1, 2)]), "is not a bond"),
     ],
 )
 def test_a_wrong_topology_is_explained(arguments, message):

@@ -121,7 +121,7 @@ def test_frames_that_do_not_match_the_topology_are_refused(labelled):
     priors = chain_priors()
     with pytest.raises(PotfitError, match="bead 0 is C, but the topology has Head there"):
         attached(priors, chains()[::-1]).get_forces()
-    with pytest.raises(PotfitError, match="no whole copies"):
+    with pytest.raises(PotfitError, match="not whole copies"):
         attached(priors, chains()[:-1]).get_forces()
     other = thermo.Topology("Tail B B C", CHAIN.masses, CHAIN.bonds)
     with pytest.raises(PotfitError, match="is Tail"):

@@ -38,10 +38,10 @@ def test_the_template_changes_nothing_and_each_of_its_lines_works(settings_of):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("epoch: 3", "'epoch' is no setting. Did you mean 'epochs'"),
+        ("epoch: 3", "'epoch' is not a known setting. Did you mean 'epochs'"),
         (
             "loss: {forces: {wieght: 2}}",
-            "loss.forces: 'wieght' is no setting. Did you mean 'weight'",
+            "loss.forces: 'wieght' is not a known setting. Did you mean 'weight'",
         ),
         ("loss: {forces: {kind: l2}}", "loss.forces.kind cannot be 'l2'"),
         ("loss: {forces: -1}", "loss.forces.weight cannot be -1"),
@@ -53,7 +53,7 @@ def test_the_template_changes_nothing_and_each_of_its_lines_works(settings_of):
         ("Batch-Size: 4", "Did you mean 'batch_atoms'"),
         ("basis_sice: 4", "Did you mean 'basis_size'"),
         ("r_max: 4", "Did you mean 'cutoff'"),
-        ("seed: !!set [1]", "no valid YAML"),
+        ("seed: !!set [1]", "not valid YAML"),
         ("epochs: yes", "yes or no"),
         ("epochs: 2\nepochs: 3", "(?s)epochs is set twice.*line 2"),
         ("time: soon", "such as 90s"),
@@ -61,8 +61,8 @@ def test_the_template_changes_nothing_and_each_of_its_lines_works(settings_of):
         ("learning_rate: .nan", "finite"),
         ("model: mace", "equivariant, local"),
         ("- epochs", "setting: value"),
-        ("a: [", "no valid YAML"),
-        ("seed: !!python/object/apply:os.getpid []", "no valid YAML"),
+        ("a: [", "not valid YAML"),
+        ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
     ],
 )
 def test_a_mistake_is_named_with_its_file_and_its_mend(settings_of, text, message):

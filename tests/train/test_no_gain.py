@@ -54,4 +54,4 @@ def test_fine_tuning_keeps_a_start_that_it_cannot_improve(capsys):
     exact = untrained(LennardJones((18,), argon.CUTOFF, argon.EPSILON, argon.SIGMA))
     result = fit(model=None, start_from=exact, steps=3, learning_rate=0.1)
     assert flat(result.potential) == pytest.approx(flat(exact), abs=1e-4)
-    assert "did not improve on its start" in capsys.readouterr().err
+    assert "did not improve the starting potential" in capsys.readouterr().err

@@ -56,7 +56,7 @@ def add_arrays(
         return add_arrays({name: [value] for name, value in given.items()}, reading, common, place)
     if not positions.ndim or {positions.dtype.kind, numbers.dtype.kind} & set("cV"):
         raise reading.error(
-            f"{place}positions or elements are no arrays of real numbers. {_SHAPES}"
+            f"{place}positions or elements are not arrays of real numbers. {_SHAPES}"
         )
     count, first = len(positions), len(reading.frames)
     cells, pbc = _pop(arrays, _CELL_KEYS), _pop(arrays, ("pbc", "pbcs"))
@@ -147,11 +147,15 @@ def _unpadded_size(padded: np.ndarray, positions: np.ndarray, stated: Any) -> in
     """The number of real atoms. Types that count from 0 must not pass for padding."""
     size = int((~padded).sum())
     if padded[:size].any() or not size:
-        raise ValueError("an atom without an element is not at the end, as padding is")
+        raise ValueError(
+            "an atom has no element, and it cannot be padding, since real atoms follow it"
+        )
     if stated is not None and stated != size:
         raise ValueError(f"{size} atoms have an element, but their number is given as {stated}")
     if stated is None and np.nan_to_num(positions[size:]).any():
-        raise ValueError("an atom without an element has a position, unlike padding")
+        raise ValueError(
+            "an atom has no element, and it cannot be padding, since it has a position"
+        )
     return size
 
 

@@ -96,7 +96,7 @@ def read_database(path: Path, reading: Reading) -> None:
     with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as raw:
         if not raw.execute("SELECT 1 FROM sqlite_master WHERE name = 'systems'").fetchone():
             raise reading.error(
-                "this SQLite file is no ASE database. Check that it is the right file."
+                "this SQLite file is not an ASE database. Check that it is the right file."
             )
     database = connect(path.resolve(), type="db", use_lock_file=False, serial=True)
     add_rows(_rows(database), database.metadata, reading)
@@ -215,7 +215,7 @@ def _check_text(path: Path, name: str, reading: Reading) -> None:
             for shape in _JSON_SHAPE.findall(text) if name == "json" else ():
                 if math.prod(int(size[:30]) for size in re.findall(r"\d+", shape)) > size_of_file:
                     message = f"an array claims the shape [{shape}], but holds no such data."
-                    raise reading.error(f"{message} Mend it.", line=lines)
+                    raise reading.error(f"{message} Fix it.", line=lines)
     head = read_head(path)[1]
     for match in re.finditer(_ATOM_COUNTS.get(name, "(?!)"), head, re.MULTILINE):
         count = sum(int(word[:30]) for word in match[1].split())
@@ -223,7 +223,7 @@ def _check_text(path: Path, name: str, reading: Reading) -> None:
         reading.check_atom_count(count, 0, line)
         if count > lines:
             message = (
-                f"the header claims {count:,} atoms, but the file has {lines:,} lines. Mend it."
+                f"the header claims {count:,} atoms, but the file has {lines:,} lines. Fix it."
             )
             raise reading.error(message, 0, line)
 

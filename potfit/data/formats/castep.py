@@ -49,7 +49,7 @@ def _parse_step(cursor: Cursor, index: int, reading: Reading) -> Frame:
                 raise EndOfFile
             raise ValueError(
                 f"the step from line {first} has {len(rows[tag])} lines '<-- {tag}', not {number}. "
-                "Mend it."
+                "Fix it."
             )
     text = "END header\n\n" + "".join(" ".join(words) + "\n" for words in lines) + "\n"
     frame = frame_from_atoms(read_castep_md(io.StringIO(text)), index)
@@ -63,8 +63,8 @@ def _check_atom(words: list[str], before: list[list[str]], atoms: list[list[str]
     # A species may carry a label, as in Fe:up.
     words[0] = words[0].partition(":")[0]
     if not is_symbol(words[0]):
-        raise ValueError(f"{words[0][:40]!r} is no chemical element. Mend the line.")
+        raise ValueError(f"{words[0][:40]!r} is not a chemical element. Fix the line.")
     if atoms is not None and [row[:2] for row in atoms[len(before) : len(before) + 1]] != [
         words[:2]
     ]:
-        raise ValueError("the atoms are not those of the positions above. Mend the step.")
+        raise ValueError("the atoms are not those of the positions above. Fix the step.")

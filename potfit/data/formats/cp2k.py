@@ -58,7 +58,10 @@ def _read_trajectory(
 ) -> None:
     role = folder.trajectories[main].role if main in folder.trajectories else None
     if role not in ("pos", None):
-        raise reading.error(f"this holds no positions, and its run's are not beside it. {_RENAME}")
+        raise reading.error(
+            "this file holds no positions, and the position file of its run is not in the same "
+            f"folder. {_RENAME}"
+        )
     reading.frames = _read_xyz(main, reading)
     if role is None:
         _refuse_other_vectors(main, folder, reading)
@@ -86,7 +89,8 @@ def _refuse_other_vectors(main: Path, folder: RunFiles, reading: Reading) -> Non
     for other, found in folder.trajectories.items():
         if other != main and found == own:
             raise reading.error(
-                f"it is unknown whether this or {other.name} holds positions. {_RENAME}"
+                f"potfit cannot tell whether this file or {other.name} holds the positions. "
+                f"{_RENAME}"
             )
     for frame in reading.frames[:1]:
         if len(frame.numbers) > 1 and np.ptp(frame.positions, axis=0).max() < _SMALLEST_EXTENT:

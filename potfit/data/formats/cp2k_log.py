@@ -157,7 +157,7 @@ class _Log:
         if stress := _STRESS.search(self.text, energy.end(), stop):
             rows = [self._numbers(stress, group, slice(1, None), 3) for group in (2, 3, 4)]
             if "".join(row[0] for row in stress.groups()[1:]).upper() != "XYZ":
-                raise ValueError("the rows of the stress are not x, y and z. Mend them.")
+                raise ValueError("the rows of the stress are not x, y and z. Fix them.")
             unit = unit_name(stress[1], "Hartree/Bohr^3")
             step.stress = np.array(rows) * (units.stress_factor(unit) / units.stress_factor("GPa"))
         return step
@@ -170,7 +170,7 @@ class _Log:
             found = heading or end
             if found and (end or _AFTER_RESULTS.search(self.text, found.end(), stop)):
                 self.at = found.start()
-                raise ValueError("this table of forces lacks its heading or its sum. Mend it.")
+                raise ValueError("this table of forces lacks its heading or its sum. Fix it.")
             return None
         rows = []
         for atom, row in enumerate(_FORCE_ROW.finditer(self.text, heading.end(), end.start()), 1):

@@ -128,5 +128,5 @@ def take_vectors(columns: dict[str, np.ndarray], pattern: str) -> np.ndarray | N
 def parse_count(words: list[str]) -> int:
     """The one whole number among `words`."""
     if len(words) != 1 or not words[0].isdecimal() or len(words[0]) > 30:
-        raise ValueError(f"expected a count, found {' '.join(words)[:40]!r}. Mend the line.")
+        raise ValueError(f"expected a count, found {' '.join(words)[:40]!r}. Fix the line.")
     return int(words[0])

@@ -42,7 +42,7 @@ def unreadable(reading: Reading, error: BaseException, line: int | None = None) 
     after = f" after line {last.line}" if last and last.line and not line else ""
     reason = ": ".join(filter(None, (type(error).__name__, str(error)[:200])))
     return reading.error(
-        f"cannot be read{after} ({reason}). It may be damaged or cut off: mend it, or copy it "
+        f"cannot be read{after} ({reason}). It may be damaged or cut off: fix it, or copy it "
         f"again. If its format was mistaken, set {spell_option('format', 'NAME')}.",
         last.index + 1 if last else 0 if line else None,
         line or None,

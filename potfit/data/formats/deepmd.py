@@ -21,7 +21,7 @@ def read_deepmd(folder: Path, reading: Reading) -> None:
     """Add a system's frames. Where it has both forms, the sets are read, as DeePMD-kit does."""
     raw = _files(folder, ".raw")
     if "type" not in raw:
-        raise reading.error("this is no DeePMD system. Name a folder that holds type.raw.")
+        raise reading.error("this is not a DeePMD system. Name a folder that holds type.raw.")
     periodic = find_plain_or_compressed(folder / "nopbc") is None
     sets = sorted(path for path in folder.glob("set.*") if path.is_dir())
     try:
@@ -87,7 +87,7 @@ def _types(words: list[str], place: str) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"in {place}, {error}") from None
     if not (len(types) and ((types == np.round(types)) & (np.abs(types) < 1e9)).all()):
-        raise ValueError(f"{place} must hold a whole number for each atom. Mend it.")
+        raise ValueError(f"{place} must hold a whole number for each atom. Fix it.")
     return types.astype(int)
 
 

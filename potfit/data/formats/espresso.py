@@ -131,7 +131,7 @@ class _Output:
             self.at = step.start
             raise ValueError(
                 "the run that starts here lacks celldm(1), the number of atoms, the crystal axes "
-                f"or a position ({error!r}). Mend them, or copy the file again."
+                f"or a position ({error!r}). Fix them, or copy the file again."
             ) from None
         self.atoms, self.alat = header["atoms"], header["alat"]
         self.threshold = next(map(self._number, self._find(step, _THRESHOLD)), np.inf)
@@ -159,7 +159,7 @@ class _Output:
             line = self.lines[self.at] if self.at < len(self.lines) else ""
             if (_VECTOR.match(line) is None) == (len(rows) < count):
                 raise ValueError(
-                    f"the table from line {heading + 1} must have {count} rows. Mend it."
+                    f"the table from line {heading + 1} must have {count} rows. Fix it."
                 )
             rows.append(split_columns(line))
         return rows[:count]
@@ -172,12 +172,12 @@ class _Output:
                 self.atoms.cell = espresso.get_cell_parameters(self.lines[at : at + 4])[0]
         count, self.at = len(self.atoms), card
         if not re.search("alat|bohr|angstrom|crystal", self.lines[card]):
-            raise ValueError("the positions name no unit. Mend the line.")
+            raise ValueError("the positions name no unit. Fix the line.")
         pairs = zip(self._rows(card, count), self.labels, strict=True)
         for self.at, (row, label) in enumerate(pairs, card + 1):
             parse_floats(row[1:4], 3)
             if row[0] != label or len(row) not in (4, 7):
-                raise ValueError(f"expected {label} and three numbers. Mend the line.")
+                raise ValueError(f"expected {label} and three numbers. Fix the line.")
         rows = espresso.get_atomic_positions(
             self.lines[card : card + count + 1], count, self.atoms.cell.array, self.alat
         )

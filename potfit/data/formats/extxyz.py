@@ -133,7 +133,7 @@ def _parse_comment(
     try:
         pairs = split_pairs(comment)
     except ValueError as error:
-        raise reading.error(f"{error}. Mend the line.", frame.index, frame.line) from None
+        raise reading.error(f"{error}. Fix the line.", frame.index, frame.line) from None
     for before, (key, text) in zip(["", *pairs], pairs.items(), strict=False):
         name = key.lower()
         if text is None:
@@ -257,7 +257,7 @@ def _take_numbers(
         for row in np.flatnonzero(stated != numbers)[:1]:
             by_species = spell_option("elements", f"{species[row]}:{species[row]}")
             raise PotfitError(
-                f"{place(row)}: the species is {species[row]}, but Z is {stated[row]}. Mend one, "
+                f"{place(row)}: the species is {species[row]}, but Z is {stated[row]}. Fix one, "
                 f"or let the species count with {by_species}."
             )
     return numbers

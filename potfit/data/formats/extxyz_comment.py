@@ -178,4 +178,4 @@ def _cell(form: str, numbers: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             return cellpar_to_cell(numbers)
     except AssertionError:
-        raise ValueError("the three angles belong to no cell. Mend them.") from None
+        raise ValueError("no cell can have these three angles. Fix them.") from None

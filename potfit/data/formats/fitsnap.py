@@ -29,7 +29,7 @@ def read_fitsnap(path: Path, reading: Reading) -> None:
         dataset = json.loads(text)["Dataset"]
     except json.JSONDecodeError as error:
         message = (
-            f"the JSON is damaged at column {error.colno} ({error.msg}). Mend or copy it again."
+            f"the JSON is damaged at column {error.colno} ({error.msg}). Fix or copy it again."
         )
         raise reading.error(message, line=error.lineno) from None
     if not isinstance(dataset, dict) or not isinstance(dataset.get("Data"), list):
@@ -59,7 +59,7 @@ def _parse_entry(entry: Any, index: int, reading: Reading) -> Frame:
     count = len(symbols)
     reading.check_atom_count(count, index)
     if entry.pop("NumAtoms", count) != count:
-        raise ValueError(f'"NumAtoms" differs from the {count} "AtomTypes". Mend one of them.')
+        raise ValueError(f'"NumAtoms" differs from the {count} "AtomTypes". Fix one of them.')
     numbers = numbers_of_types(symbols, reading.options.type_map, reading.place(index))
     positions, cell = _take(entry, "Positions", count), _take(entry, "Lattice", 3)
     columns = {"Forces": _take(entry, "Forces", count)} if "Forces" in entry else {}
@@ -72,4 +72,4 @@ def _take(entry: dict[str, Any], key: str, rows: int) -> np.ndarray:
     try:
         return np.array(entry.pop(key), dtype=float).reshape(rows, 3)
     except (KeyError, TypeError, ValueError):
-        raise ValueError(f'"{key}" must hold {rows} rows of three numbers. Mend it.') from None
+        raise ValueError(f'"{key}" must hold {rows} rows of three numbers. Fix it.') from None

@@ -87,7 +87,7 @@ def _parse_step(text: str, index: int, line: int, reading: Reading) -> Frame:
     lacks_forces = "Cartesian Forces:" in text or forces is not None
     lacks_forces &= "forces" not in frame.columns
     if lacks_forces or "energy" not in frame.values or not frame.numbers.all():
-        message = "the step that starts here has ghost atoms, or has lost lines. Mend or remove it."
+        message = "the step that starts here has ghost atoms, or has lost lines. Fix or remove it."
         raise reading.error(message, index, line)
     orientation = _ORIENTATION.search(text)
     if forces is None or reading.options.forces_key == "none" or not orientation:

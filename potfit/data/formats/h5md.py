@@ -24,7 +24,7 @@ class _Series:
         varies = isinstance(element, h5py.Group)
         parts = hdf5.datasets(element) if varies else {"value": element}
         if "value" not in parts:
-            raise ValueError(f"{element.name}/value is no array. Write the file again.")
+            raise ValueError(f"{element.name}/value is not an array. Write the file again.")
         self.name, self.unit = element.name, _as_fraction(hdf5.unit_of(parts["value"]))
         self.values = np.asarray(load(parts["value"]))
         self.rows: dict[int, int] | None = None

@@ -49,7 +49,7 @@ def _parse_configuration(cursor: Cursor, index: int, reading: Reading) -> Frame:
     rows = [cursor.words() for _ in range(kinds)]
     counts = [parse_count(row[1:]) for row in rows]
     if sum(counts) != count:
-        raise ValueError(f"the types add up to {sum(counts):,} atoms, not {count:,}. Mend them.")
+        raise ValueError(f"the types add up to {sum(counts):,} atoms, not {count:,}. Fix them.")
     place = reading.place(index, cursor.line)
     numbers = numbers_of_types([row[0] for row in rows], reading.options.type_map, place)
     if cursor.peek() == ["CTIFOR"]:
@@ -70,7 +70,7 @@ def _parse_configuration(cursor: Cursor, index: int, reading: Reading) -> Frame:
 def _expect(cursor: Cursor, title: str) -> None:
     found = " ".join(cursor.words())
     if not found.lower().startswith(title.lower()):
-        raise ValueError(f"expected {title!r}, found {found[:40]!r}. Mend the block before it.")
+        raise ValueError(f"expected {title!r}, found {found[:40]!r}. Fix the block before it.")
 
 
 def _numbers(cursor: Cursor, title: str, rows: int, width: int) -> np.ndarray:

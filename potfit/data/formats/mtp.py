@@ -27,7 +27,7 @@ def read_mtp(path: Path, reading: Reading) -> None:
 
 def _parse_frame(cursor: Cursor, index: int, reading: Reading, stress_keywords: set[str]) -> Frame:
     if cursor.words()[0].upper() != "BEGIN_CFG":
-        raise ValueError("expected BEGIN_CFG. Mend or remove the line.")
+        raise ValueError("expected BEGIN_CFG. Fix or remove the line.")
     frame = Frame(index, np.zeros(0), np.zeros(0), line=cursor.line)
     size = 0
     vectors: list[np.ndarray] = []

@@ -31,7 +31,7 @@ def read_n2p2(path: Path, reading: Reading) -> None:
 def _parse_frame(cursor: Cursor, index: int, reading: Reading) -> Frame:
     keyword, *rest = cursor.words()
     if keyword.lower() != "begin" or not all(word.startswith("set=") for word in rest):
-        raise ValueError("expected 'begin', alone or with set=train or set=test. Mend the line.")
+        raise ValueError("expected 'begin', alone or with set=train or set=test. Fix the line.")
     values: dict[str, object] = {"set": rest[0][4:]} if rest else {}
     first_line = cursor.line
     vectors, symbols, rows = [], [], []
@@ -49,7 +49,7 @@ def _parse_frame(cursor: Cursor, index: int, reading: Reading) -> Frame:
         else:
             raise ValueError(f"{words[0][:40]!r} is not expected here. Is an 'end' missing?")
     if not rows or len(vectors) not in (0, 3):
-        raise ValueError("a structure needs atoms, and three lattice lines or none. Mend it.")
+        raise ValueError("a structure needs atoms, and three lattice lines or none. Fix it.")
     table = np.array(rows)
     numbers = numbers_of_types(symbols, reading.options.type_map, reading.place(index, first_line))
     columns = {"forces": table[:, 5:], "atom_charge": table[:, 3]}

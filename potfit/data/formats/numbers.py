@@ -27,7 +27,7 @@ def parse_float(word: str) -> float:
 def parse_floats(words: Sequence[str] | np.ndarray, count: int | None = None) -> np.ndarray:
     """The numbers of some words. The ValueError is worded for the user."""
     if count is not None and len(words) != count:
-        raise ValueError(f"expected {count} numbers, found {len(words)}. Mend the line.")
+        raise ValueError(f"expected {count} numbers, found {len(words)}. Fix the line.")
     try:
         return np.array([parse_float(word) for word in words])
     except ValueError as error:

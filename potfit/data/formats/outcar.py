@@ -190,7 +190,7 @@ class _Run:
             self.table = self._read_table(len(self.numbers), 6)
             self.line, end = next(self.lines, (self.line, "--"))
             if "--" not in end:
-                raise ValueError(f"expected the end of {len(self.numbers)} forces. Mend the table.")
+                raise ValueError(f"expected the end of {len(self.numbers)} forces. Fix the table.")
         elif keyword == "free  energy" and "ML TOTEN" in text:
             self.learned += self.follows_learned_energy
             self.index += self.follows_learned_energy

@@ -49,7 +49,7 @@ def _parse_frame(cursor: Cursor, index: int, reading: Reading, named: dict[str, 
         raise ValueError("the header needs the lines #X, #Y and #Z. Add them.")
     box = [header[key] for key in _BOX if key in header]
     if box and (len(box) < 4 or not abs(np.linalg.det(box[1:])) > 0):
-        raise ValueError(f"a box needs the lines {', '.join(_BOX)}, and a volume. Mend the header.")
+        raise ValueError(f"a box needs the lines {', '.join(_BOX)}, and a volume. Fix the header.")
     words_of_atoms = cursor.table(count, 7)
     table = cursor.floats(words_of_atoms[:, 1:])
     elements = reading.options.type_map or named

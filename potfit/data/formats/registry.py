@@ -129,7 +129,7 @@ def read_file(path: Path, options: ReadOptions) -> Dataset:
     reading = Reading(str(path), options)
     try:
         if not (path.is_file() or path.is_dir()):
-            raise reading.error("is no regular file. Save its content to a file first.")
+            raise reading.error("this is not a regular file. Save its content to a file first.")
         with noting_inputs() as files:
             note_input(path)
             try:
@@ -144,7 +144,7 @@ def read_file(path: Path, options: ReadOptions) -> Dataset:
             f"{error.filename or path}: cannot be opened ({error.strerror})."
         ) from None
     except MemoryError:
-        raise reading.error("claims more data than memory holds. Is it damaged?") from None
+        raise reading.error("the file claims more data than memory holds. Is it damaged?") from None
     except Exception as error:
         # Libraries raise all kinds of errors on a damaged file, and document none of them.
         raise unreadable(reading, error) from error
@@ -195,7 +195,7 @@ def _choose_format(path: Path, reading: Reading) -> str:
         raise reading.error("an archive within an archive is not read. Unpack the outer one.")
     if name not in _READERS and not name.startswith(("ase:", "dpdata:")):
         choices = [*_READERS, "ase:NAME", "dpdata:NAME"]
-        raise reading.error(f"{name!r} is no format. {suggest(name, choices)}")
+        raise reading.error(f"{name!r} is not a format. {suggest(name, choices)}")
     return name
 
 

@@ -142,12 +142,12 @@ def check_geometry(dataset: Dataset) -> None:
         owners[wild],
         lambda frame: (
             f"the position of atom {wild[0] - dataset.offsets[frame]} is not finite, "
-            f"or beyond {FARTHEST:g} Å. Mend it"
+            f"or beyond {FARTHEST:g} Å. Fix it"
         ),
     )
     refuse(
         np.flatnonzero(~(np.abs(dataset.cells) < FARTHEST).all(axis=(1, 2))),
-        lambda _: f"the cell is not finite, or beyond {FARTHEST:g} Å. Mend it",
+        lambda _: f"the cell is not finite, or beyond {FARTHEST:g} Å. Fix it",
     )
     metrics = lattice.periodic_metrics(dataset.cells, dataset.pbc)
     refuse(

@@ -92,8 +92,8 @@ def _units_of_keys(reading: Reading, keys: Keys, own_units: dict[str, str]) -> d
         for key, unit in named.items():
             if quantity == "force" and unit in units.ENERGY_UNITS:
                 raise reading.error(
-                    f"{key!r} is in {unit} per a length that the file does not name. Set "
-                    f"{spell_option(option, f'{unit}/Bohr')}, or {unit}/Ang."
+                    f"{key!r} is in {unit} per length, but the file does not name the unit of "
+                    f"that length. Set {spell_option(option, f'{unit}/Bohr')}, or {unit}/Ang."
                 )
             if not _are_equal(option, found.setdefault(option, unit), unit):
                 raise reading.error(

@@ -58,7 +58,7 @@ def join_force_components(reading: Reading) -> None:
             if len(held) < 3:
                 raise reading.error(
                     f"there are only {len(held)} of the columns {', '.join(parts)}. Add the rest, "
-                    "or rename them if they are no forces.",
+                    "or rename them if they are not forces.",
                     frame.index,
                     frame.line,
                 )

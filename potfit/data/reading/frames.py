@@ -102,7 +102,7 @@ class Reading:
         if not 0 < count <= MOST_ATOMS:
             raise self.error(
                 f"the header claims {count:,} atoms, but a frame has 1 to {MOST_ATOMS:,}. "
-                "Mend the count.",
+                "Fix the count.",
                 index,
                 line,
             )

@@ -119,8 +119,8 @@ def _take_tensors(reading: Reading, keys: list[str], used: ReadOptions) -> np.nd
     if skew.any():
         frame = reading.frames[int(np.flatnonzero(skew.any(axis=1))[0])]
         raise reading.error(
-            f"the nine components of {keys[0]!r} are no symmetric matrix. Write it row by row, or "
-            f"leave it out with {spell_option('stress_key', 'none')}.",
+            f"the nine components of {keys[0]!r} do not form a symmetric matrix. Write it row by "
+            f"row, or leave it out with {spell_option('stress_key', 'none')}.",
             frame.index,
             frame.line,
         )
@@ -166,7 +166,7 @@ def as_numbers(
         wanted = "a number" if sizes == (1,) else f"{' or '.join(map(str, sizes))} numbers"
         found = f"not {str(value)[:80]!r}"
         if isinstance(value, bool):
-            found = "but it stands alone or is a truth value"
+            found = "but it has no value, or the value true or false"
         raise reading.error(
             f"{key!r} must be {wanted}, {found}. {advise_on_number(str(value))}",
             frame.index,

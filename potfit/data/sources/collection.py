@@ -43,7 +43,7 @@ def read(source: Any, **options: Any) -> Dataset:
         **options: the fields of `ReadOptions`, for every file.
 
     Raises:
-        PotfitError: if a file is damaged or ambiguous. The message gives the place and the mend.
+        PotfitError: if a file is damaged or ambiguous. The message gives the place and a remedy.
     """
     collection = _Collection()
     with remembering_folders():

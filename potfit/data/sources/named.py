@@ -58,7 +58,8 @@ def _fetch_file(name: str, part: str) -> Path:
     if folder and (path := Path(folder) / name / f"{part}.xyz").is_file():
         if hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
             raise PotfitError(
-                f"{path}: differs from the published file. Copy it again, or read it by its path."
+                f"{path}: the file differs from the published one. Copy it again, or read it by "
+                "its path."
             )
         return path
     elsewhere = f"put it at {name}/{part}.xyz in the folder that POTFIT_DATA names"

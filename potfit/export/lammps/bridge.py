@@ -241,9 +241,9 @@ def _believed_rows(data: Any) -> ctypes.c_int:
             if counts == data.numneighs.ctypes.data and data.natomneigh == listed <= rows:
                 return ctypes.c_int.from_address(address + struct.calcsize("i"))
     raise SetupError(
-        "the number of atoms and ghosts on a rank has changed, after which pair_style mliap can "
-        "crash, and this build of LAMMPS cannot be kept from it. Use LAMMPS of 22 July 2025, "
-        "without KOKKOS."
+        "the number of atoms and ghosts on a rank has changed, which can crash pair_style mliap. "
+        "potfit cannot prevent that in this build of LAMMPS. Use LAMMPS of 22 July 2025, without "
+        "KOKKOS."
     )
 
 

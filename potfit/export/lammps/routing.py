@@ -123,7 +123,10 @@ def _with_bonds(potential: Potential, wishes: Wishes) -> Route:
             (pairs if abilities.only_pairs else others).append(term)
     plain = [own for term in pairs for own in plain_terms(*term)]
     if not others and not wishes.are_plain:
-        raise PotfitError("Bonds and pair tables take neither pair_style nor max_uncertainty.")
+        raise PotfitError(
+            "A potential of bonds and pair tables runs in LAMMPS's own styles. Leave out "
+            "pair_style and max_uncertainty."
+        )
     if others:
         models, params = zip(*others, strict=True)
         references = {} if pairs else potential.reference_energies

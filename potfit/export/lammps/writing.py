@@ -85,7 +85,9 @@ def to_lammps(
         require_beads(beads, atoms.numbers, atoms.arrays.get(NAME_FIELD), "The structure")
         if unknown := set(atoms.numbers.tolist()) - set(types):
             name = name_of(min(unknown), beads)
-            raise PotfitError(f"The structure has {name}, which is no atom type of this export.")
+            raise PotfitError(
+                f"The structure has {name}, which is not an atom type of this export."
+            )
         example = in_standard_cell(atoms, potential.cutoff)
     files = {
         "potential.in": potential_script(types, route, beads),

@@ -22,8 +22,8 @@ def choose_engine(
     rest, own = (potential, None) if wanted == "jax" else split(potential)
     if own is None and wanted == "native":
         raise PotfitError(
-            "The compiled engine runs only the models that come with potfit, and no bonded priors "
-            'alone. Use engine="auto" or engine="jax".'
+            "The compiled engine cannot run a model of your own, or bonded priors without a "
+            'model. Use engine="auto" or engine="jax".'
         )
     if own is None or (wanted == "auto" and not _is_faster(own)):
         return None
@@ -34,7 +34,10 @@ def choose_engine(
         if wanted == "native":
             raise
         if not _failed_dtypes:
-            warn(f"potfit runs on jax, which is several times slower than its engine. {error}")
+            warn(
+                "potfit computes the forces with jax, which is several times slower than its "
+                f"compiled engine. {error}"
+            )
         _failed_dtypes.add(own.dtype)
         return None
 

@@ -85,7 +85,7 @@ class Engine:
         parameters = parameters_of(potential, estimator)
         self._handle = self._library.potfit_create(parameters.ctypes.data, len(parameters))
         if not self._handle:
-            raise MemoryError("The compiled engine has no room for the potential.")
+            raise MemoryError("The compiled engine has too little memory for the potential.")
         weakref.finalize(self, self._library.potfit_destroy, self._handle).atexit = False
         self._pairs, self._lock = PairList(potential.cutoff), threading.Lock()
         wanted = os.environ.get("OMP_NUM_THREADS", "")
@@ -140,7 +140,9 @@ class Engine:
         with self._lock:
             pointers = map(ctypes.addressof, (structure, results))
             if not self._library.potfit_compute(self._handle, *pointers, self._threads):
-                raise MemoryError(f"The compiled engine has no room for {len(species):,} atoms.")
+                raise MemoryError(
+                    f"The compiled engine has too little memory for {len(species):,} atoms."
+                )
         self.shortest = results.shortest
         return found
 

@@ -72,7 +72,7 @@ def require_beads(topology: Topology | None, numbers: np.ndarray, names: Any, pl
     mend = "Make it with this topology's atoms or frames, or with thermo.coarse_grain."
     if topology.bonds and len(numbers) % len(topology.names):
         raise PotfitError(
-            f"{place} has {len(numbers)} beads, which are no whole copies of the topology's "
+            f"{place} has {len(numbers)} beads, which are not whole copies of the topology's "
             f"{len(topology.names)}. {mend}"
         )
     if topology.bonds:

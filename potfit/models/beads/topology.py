@@ -164,7 +164,7 @@ class Topology:
             steps = itertools.pairwise(own) if kind != "bonds" else ()
             if missing := [step for step in steps if step[1] not in self._bonded[step[0]]]:
                 raise PotfitError(
-                    f"{kind} has the entry {own}, but {missing[0]} is no bond. Add it."
+                    f"{kind} has the entry {own}, but {missing[0]} is not a bond. Add it."
                 )
             seen[own] = None
         return tuple(seen)

@@ -119,6 +119,6 @@ def _force_weights(weights: sparse.csr_array, given: Any) -> sparse.csr_array:
             "The beads are not independent: one follows from the others. Remove it."
             if given is None
             else "force_matrix times the transposed mapping must be the identity, or the mapped "
-            "forces belong to other beads. Mend it, or leave it out."
+            "forces belong to other beads. Fix it, or leave it out."
         )
     return matrix

@@ -89,7 +89,8 @@ class Training:
         if state.failures >= _MOST_FAILURES:
             error = DivergenceError(
                 f"The fit stopped after {_MOST_FAILURES} rollbacks in a row. The last potential "
-                f"that held is this error's result, and is in any output folder. {ADVICE}"
+                "with stable dynamics is this error's result, and is in any output folder. "
+                f"{ADVICE}"
             )
             error.result = result  # type: ignore[assignment]
             raise error
@@ -161,8 +162,8 @@ class Training:
             return self._moved_to(state, self._next_point(before, found, row))
         except BlowUpError as error:
             self._progress.warn(
-                f"{error} Update {state.step} is rolled back to the last potential that held, and "
-                "steps are halved."
+                f"{error} Update {state.step} is rolled back to the last potential with stable "
+                "dynamics, and steps are halved."
             )
             return dataclasses.replace(
                 state,

@@ -54,8 +54,9 @@ class PosteriorChain:
         if spacing * progress["step_length"] < 1:
             self._progress.warn(
                 f"The members are {spacing:,} steps apart, and the chain needs at least "
-                f"{1 / progress['step_length']:,.0f} to forget its past, so they differ too "
-                "little. The uncertainty is calibrated all the same. Raise steps or batch_atoms."
+                f"{1 / progress['step_length']:,.0f} steps to give an independent one, so they "
+                "differ too little. The uncertainty is calibrated all the same. Raise steps or "
+                "batch_atoms."
             )
         self._journal.note(progress, arrays)
         for last in np.union1d(kept, np.arange(0, steps, _STEPS_AT_ONCE)).tolist():

@@ -40,7 +40,9 @@ def gather_settings(config: PathLike | None, given: Mapping[str, Any]) -> Settin
     if settings.validation_interval and settings.validation_steps:
         raise PotfitError("Both validation_interval and validation_steps are set. Give one.")
     if settings.pace and settings.pace[-1][2] != settings.steps:
-        raise PotfitError("pace belongs to another number of steps. Remove it from the settings.")
+        raise PotfitError(
+            "The setting pace was written by a fit with another number of steps. Remove it."
+        )
     return settings
 
 

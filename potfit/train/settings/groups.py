@@ -138,12 +138,16 @@ class ModelSettings(Section):
     )
     dtype: Literal["float32", "float64"] | None = _setting(None, "float32 or float64", "float32")
     ensemble: Annotated[int, Field(gt=0, le=limits.MOST_MEMBERS)] | None = _setting(
-        None, "members, each with its own seed", "4"
+        None, "number of models that are fitted and averaged, each with its own seed", "4"
     )
     start_from: _Path | None = _setting(None, "a potential to fine-tune", "old/potential.h5")
-    priors: _Path | None = _setting(None, "a potential of beads, kept fixed under it", "priors.h5")
+    priors: _Path | None = _setting(
+        None, "a potential of beads that stays fixed, and is added to the model", "priors.h5"
+    )
     reference_energies: dict[str | int, float] | None = _setting(
-        None, "eV by element; others come from isolated atoms or least squares", "{H: -13.6}"
+        None,
+        "energy of a lone atom in eV, by element; by default it comes from the data",
+        "{H: -13.6}",
     )
 
 
@@ -159,7 +163,7 @@ class DataSettings(Section):
         {}, "factors for the frames of some groups", "{surface: 2.0}"
     )
     most_repeats: Annotated[int, Field(gt=0, le=1000)] | None = _setting(
-        None, "most times that an epoch draws a frame with rare surroundings; 1 is off", "16"
+        None, "how often an epoch may repeat a frame with rare surroundings; 1 repeats none", "16"
     )
     vacancy_frames: Annotated[int, Field(ge=0, le=100)] | None = _setting(
         None, "made-up frames with a vacancy, for each element that lacks them; 0 is off", "8"
@@ -201,22 +205,27 @@ class OptimizerSettings(Section):
         )
     )
     regularisation: Positive | None = _setting(
-        None, "its strength in least squares; by default the one that validates best", "1.0e-10"
+        None,
+        "strength of the penalty in least squares; by default the one that validates best",
+        "1.0e-10",
     )
     optimizer_options: dict[str, Annotated[pydantic.JsonValue, AfterValidator(_exponent)]] = (
-        _setting({}, "its arguments; for adam, say", "{b1: 0.9}")
+        _setting({}, "further arguments of the optimizer", "{b1: 0.9}")
     )
     learning_rate: Positive | None = _setting(None, "the highest learning rate", "0.03")
     schedule: NameOrCurve | None = _setting(
         None,
-        "share of that rate: linear, cosine, constant, or points by fraction, step or epoch",
+        "how the learning rate changes: linear, cosine, constant, or points by fraction, step or "
+        "epoch",
         "{by: epoch, points: [[0, 1], [50, 0.1]]}",
     )
     warmup_steps: Annotated[int, Field(ge=0, le=limits.LARGEST_COUNT)] | None = _setting(
-        None, "steps in which the rate rises", "50"
+        None, "first steps, in which the learning rate rises from zero", "50"
     )
     plateau: Plateau | None = _setting(
-        None, "lower the rate when the score stalls", "{factor: 0.5, patience: 5}"
+        None,
+        "lower the learning rate when the validation score stalls",
+        "{factor: 0.5, patience: 5}",
     )
     weight_decay: Weight = _setting(
         0.0, "decay per unit of learning rate; a network may choose one"
@@ -228,7 +237,9 @@ class OptimizerSettings(Section):
     bounds: dict[str, Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]] = (
         _setting({}, "lowest and highest value of some parameters", "{readout: [-5, 5]}")
     )
-    max_skipped_steps: Count = _setting(5, "non-finite steps in a row that stop the run")
+    max_skipped_steps: Count = _setting(
+        5, "the run stops after this many steps in a row that are not finite"
+    )
 
 
 class ValidationSettings(Section):
@@ -242,8 +253,12 @@ class ValidationSettings(Section):
     select_by: Annotated[str, AfterValidator(_column)] = _setting(
         "valid_loss", "the column of history.csv that picks the weights"
     )
-    select_direction: Literal["min", "max"] = _setting("min", "whether its min or max is best")
-    patience: Count | None = _setting(None, "validations without a gain that stop the run", "20")
+    select_direction: Literal["min", "max"] = _setting(
+        "min", "whether the min or the max of that column is best"
+    )
+    patience: Count | None = _setting(
+        None, "the run stops after this many validations without a gain", "20"
+    )
     min_gain: Weight = _setting(0.0, "the least change of the score that counts as a gain")
 
 
@@ -251,7 +266,7 @@ class BatchSettings(Section):
     """Batches and devices."""
 
     batch_atoms: Annotated[int, Field(gt=0, le=limits.MOST_ATOMS)] | None = _setting(
-        None, "atoms in a step; large frames make it more", "60"
+        None, "atoms in a training step; a larger frame is still taken whole", "60"
     )
     packs: Annotated[int, Field(gt=0, le=limits.MOST_PACKS)] | None = _setting(
         None, "parts of a batch; by default one for each device", "2"
@@ -263,7 +278,7 @@ class BatchSettings(Section):
         1, "pieces that a step's gradient is added up from"
     )
     memory_limit: Annotated[pydantic.PositiveInt, BeforeValidator(_size)] | None = _setting(
-        None, "for a step, on each GPU or on the CPU in all; more pieces keep to it", "2GB"
+        None, "most memory for a training step, on each GPU or on the whole CPU", "2GB"
     )
     devices: Count | None = _setting(None, "devices of each process; all by default", "1")
 

@@ -62,7 +62,10 @@ def check_optimizer(settings: OptimizerSettings, hooks: Hooks, template: Any) ->
 def find_optimizer(name: str) -> Factory:
     """A function from `learning_rate` and options to an optimizer."""
     if name.startswith(CUSTOM):
-        raise PotfitError("These settings are for an optimizer of your own. Pass it to fit.")
+        raise PotfitError(
+            "These settings come from a fit with an optimizer of your own. Pass that to fit as "
+            "optimizer=."
+        )
     factories: dict[str, Factory] = {
         own: function
         for module in (optax.contrib, optax)

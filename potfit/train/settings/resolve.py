@@ -139,8 +139,9 @@ def _optimizer_choices(settings: Settings, hooks: Hooks) -> dict[str, Any]:
         or settings.weight_decay
     ):
         raise PotfitError(
-            "The optimizer is ready-made, so learning_rate, weight_decay and optimizer_options "
-            "cannot reach it. Leave them out, or pass the function, such as optimizer=optax.adam."
+            "The optimizer is already built, so learning_rate, weight_decay and "
+            "optimizer_options cannot change it. Leave them out, or pass the function, such as "
+            "optimizer=optax.adam."
         )
     if hooks.has_own_rate or hooks.learning_rate is not None:
         return {"schedule": "constant", "warmup_steps": 0}

@@ -107,5 +107,5 @@ def checked_name(name: str) -> str:
         if part not in (*FAST_MODELS, *NETWORKS):
             raise ValueError(f"there is no such model. Choose {', '.join(NETWORKS + FAST_MODELS)}.")
     if len(names) > sum(map(bool, parts)):
-        raise ValueError("a sum by name has one fast model and one network, as in eam+local")
+        raise ValueError("a sum must name one fast model and one network, as in eam+local")
     return "+".join(filter(None, parts))

@@ -58,7 +58,7 @@ def resolve_terms(
         target = as_listed(term.target or name, names)
         if target not in targets:
             raise PotfitError(
-                f"loss.{name}: {target!r} is no target, and no term that was passed to fit. "
+                f"loss.{name}: {target!r} is not a target, and not a term that was passed to fit. "
                 + suggest(target, names)
             )
         # Mapped forces scatter widely, and only squares fit their mean.

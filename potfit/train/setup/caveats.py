@@ -22,13 +22,17 @@ _SENTENCES = {
 }
 _UNBOUND = (
     "This model's cohesive energy follows from its forces alone, and is far off unless the atoms "
-    "really interact as it assumes. The default fits of eam and ace bind their atoms rightly."
+    "really interact as it assumes. The default fits of eam and ace give realistic cohesive "
+    "energies."
 )
 _DISPERSION = (
     "The potential adds D3(BJ) dispersion, which its labels lack. The errors of the fit are those "
     "without it, but potfit eval includes it."
 )
-_NO_ENERGIES = "The data have no energies, so compare only those of frames with the same formula."
+_NO_ENERGIES = (
+    "The data have no energies, so compare the potential's energies only between frames with the "
+    "same formula."
+)
 _FORMULAS = (
     "The formulas in the data do not fix each element's energy. Compare only energies of the "
     "formulas that the data have, or of sums of those."

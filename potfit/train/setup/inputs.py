@@ -102,7 +102,7 @@ def audit(
         and (p.certain or p.kind in ("charge", "spin") or p.target in ELECTRIC)
     ]
     if certain and not settings.ignore_faults:
-        last = f"To fit to these labels all the same, set {spell_option('ignore_faults')}."
+        last = f"To fit to these labels anyway, set {spell_option('ignore_faults')}."
         raise PotfitError("\n".join(["The labels have a fault.", *certain, last]))
     for problem in problems:
         warn(str(problem))

@@ -253,7 +253,9 @@ def _require_validation(settings: Settings, hooks: Hooks, present: bool) -> None
     }
     for name, is_set in needs.items():
         if is_set and not present:
-            raise PotfitError(f"{name} needs validation. Give a set, or a validation_fraction.")
+            raise PotfitError(
+                f"{name} needs validation. Give a validation set, or a validation_fraction above 0."
+            )
 
 
 def _references(
