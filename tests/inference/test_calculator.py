@@ -206,7 +206,7 @@ def test_settings_take_effect_or_are_refused(calibrated):
     with pytest.raises(potfit.UncertaintyError):
         calculator.get_forces(atoms)
     for settings in ({"max_uncertainity": 1}, {"dtype": "float16"}, {"max_uncertainty": -1}):
-        with pytest.raises(potfit.PotfitError, match=r"no setting|must be"):
+        with pytest.raises(potfit.PotfitError, match=r"not a known setting|must be"):
             calculator.set(**settings)
 
 

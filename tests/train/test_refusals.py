@@ -37,7 +37,7 @@ def test_an_impossible_stress_stops_a_fit_that_would_use_it():
 def test_a_held_out_set_on_another_zero_stops_the_fit(role):
     train, other = potfit.read(argon.frames(30)), potfit.read(argon.frames(12, seed=5))
     other = dataclasses.replace(other, energies=other.energies + 0.1 * other.atom_counts)
-    assert "another energy zero" in refusal(train, **{role: other})
+    assert "another zero of energy" in refusal(train, **{role: other})
 
 
 def test_an_ion_in_a_streamed_store_stops_the_fit(tmp_path, monkeypatch):

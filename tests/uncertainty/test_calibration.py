@@ -113,7 +113,7 @@ def test_without_validation_forces_training_frames_stand_in_and_it_says_so(plain
     unlabelled = dataclasses.replace(valid, forces=np.full_like(valid.forces, np.nan))
     for given in (None, unlabelled):
         text = describe_uncertainty(potfit.calibrate(plain, train, given, 10))
-        assert "6 training frames" in text and "too small" in text
+        assert "6 training frames" in text and "underestimates" in text
     assert not has_uncertainty(potfit.calibrate(plain, unlabelled, None, 10))
     with pytest.raises(potfit.PotfitError, match="No frame has forces"):
         potfit.calibrate(plain, unlabelled)
