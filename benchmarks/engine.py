@@ -23,11 +23,11 @@ from potfit.models.basis import sphere
 
 def seconds_for(potential: potfit.Potential, atoms: Atoms, engine: str = "native") -> float:
     """The median of the calls for forces that fit into two seconds."""
-    atoms = atoms.copy()
+    start, atoms = atoms.positions, atoms.copy()
     atoms.calc = potfit.Calculator(potential, engine=engine)
     random, times = np.random.default_rng(0), [timeit.timeit(atoms.get_forces, number=1)]
     while sum(times[1:]) < 2:
-        atoms.positions += random.normal(0, 0.002, atoms.positions.shape)
+        atoms.positions = random.normal(start, 0.002)
         times.append(timeit.timeit(atoms.get_forces, number=1))
     return float(np.median(times[1:]))
 
