@@ -39,8 +39,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-# It is loaded after this file, so that NumPy sees the settings above.
-pytest_plugins = ["tests.alloy"]
+# These are loaded after this file, so that NumPy sees the settings above.
+pytest_plugins = ["tests.alloy", "tests.browser"]
 
 
 # These start first, or one worker would be left with them at the end.

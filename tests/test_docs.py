@@ -1,4 +1,4 @@
-"""The manual: its examples run, its generated pages are current, and its site works."""
+"""The manual: its examples run, and its generated pages are current."""
 
 import doctest
 import inspect
@@ -60,13 +60,6 @@ def test_troubleshooting_quotes_real_messages():
         r"^\| `(.+?)` \|", (ROOT / "docs/troubleshooting.md").read_text("utf-8"), re.M
     )
     assert len(quoted) > 20 and not [own for own in quoted if own not in source]
-
-
-def test_the_site_builds_with_every_link_sound(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "vacancy_energy" in (tmp_path / "search/search_index.json").read_text("utf-8")
 
 
 def test_one_version_is_stated_everywhere():

@@ -2,12 +2,8 @@
 
 import dataclasses
 import html.parser
-import json
-import os
 import re
 import shlex
-import shutil
-import subprocess
 
 import pytest
 import yaml
@@ -18,6 +14,7 @@ from potfit.models import LennardJones
 from potfit.report import measuring, write_fit_report
 from potfit.support.wording import in_thousandths
 from tests import argon
+from tests.browser import assert_page_fits
 from tests.structures import untrained
 
 MARKUP = "<img src=x><script>document.title='changed'</script>&amp;$x^{$"
@@ -105,36 +102,14 @@ def test_names_stay_text_and_nothing_is_loaded_from_outside(whole):
         assert attributes.get("href", "#").startswith("#")
 
 
-@pytest.mark.parametrize("width", [1200, 420])
-def test_chromium_shows_every_picture_within_the_window(whole, tmp_path, width):
-    browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if browser is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install Chromium, as `chromium`")
-    # The report runs no script, so a page around it does the measuring.
-    shutil.copy(whole, tmp_path / "report.html")
-    (tmp_path / "around.html").write_text(
-        f"""<iframe src="report.html" width={width} height=800></iframe><pre></pre><script>
-        onload = () => {{
-          const page = frames[0].document, top = id => page.getElementById(id).offsetTop;
-          page.querySelectorAll("details").forEach(details => details.open = true);
-          document.querySelector("pre").textContent = JSON.stringify({{
-            title: page.title, width: page.documentElement.scrollWidth, verdict: top("verdict"),
-            pictures: [...page.images].map(image => [image.naturalWidth, image.width]),
-            color: frames[0].getComputedStyle(page.querySelector(".verdict")).borderLeftWidth,
-          }});
-        }}</script>"""
-    )
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += ["--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags, "--dump-dom", (tmp_path / "around.html").as_uri()]
-    output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
-    seen = json.loads(re.search("<pre>(.*)</pre>", output)[1])
-    assert seen["title"] == "potfit: Report of a fit" and seen["color"] == "6px"
-    assert seen["width"] <= width and seen["verdict"] < 200
-    assert len(seen["pictures"]) == Page(whole).count("img")
-    assert all(natural > 600 and shown > 300 for natural, shown in seen["pictures"])
+def test_chromium_shows_every_picture_within_the_window(whole, browser):
+    browser.get(whole.as_uri())
+    assert browser.title == "potfit: Report of a fit"
+    assert browser.find_element("id", "verdict").location["y"] < 200
+    verdict = browser.find_element("class name", "verdict")
+    assert verdict.value_of_css_property("border-left-width") == "6px"
+    assert len(browser.find_elements("tag name", "img")) == Page(whole).count("img")
+    assert_page_fits(browser)
 
 
 @pytest.mark.parametrize(
