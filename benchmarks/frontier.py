@@ -75,7 +75,7 @@ def draw(results: dict[str, dict[str, tuple[float | None, float]]], path: Path) 
             color = COLORS["peer" if model in ("MTP", "NEP") else "potfit"]
             style = {"textcoords": "offset points", "color": color}
             if error is None:
-                ax.axvline(speed, color=color, linestyle=":")
+                ax.axvline(speed, 0.55, color=color, linestyle=":")
                 top = {"xycoords": ax.get_xaxis_transform(), "va": "top"}
                 ax.annotate(f"{model}\n(speed only)", (speed, 1), (4, -4), **top, **style)
             else:
