@@ -18,7 +18,7 @@ _FLAGS = [
 ]
 
 
-@pytest.fixture(params=[1280, 390], ids=["desktop", "phone"])
+@pytest.fixture(params=[1200, 390], ids=["desktop", "phone"])
 def browser(request):
     """A driver of Selenium's, with the window's `width` in pixels."""
     if not (program := shutil.which("chromedriver")):

@@ -5,6 +5,7 @@ import http.server
 import subprocess
 import sys
 import threading
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -27,12 +28,16 @@ def site(tmp_path_factory):
         server.shutdown()
 
 
+def test_the_site_builds_with_every_link_sound(site):
+    with urllib.request.urlopen(f"{site}/search/search_index.json") as index:
+        assert b"vacancy_energy" in index.read()
+
+
 def test_every_page_fits_the_window(site, browser):
     for page in (ROOT / "docs").glob("*.md"):
         browser.get(f"{site}/{page.stem}.html")
-        assert page.read_text("utf-8").startswith(
-            f"# {browser.find_element('tag name', 'h1').text}"
-        )
+        title = browser.find_element("tag name", "h1").text
+        assert title and page.read_text("utf-8").startswith(f"# {title}")
         assert_page_fits(browser)
 
 

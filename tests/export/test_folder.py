@@ -115,7 +115,7 @@ def test_an_export_that_is_cut_short_at_any_point_leaves_no_mix(tmp_path, monkey
 
 @pytest.mark.parametrize("elements", [["C", "Cu"], ["C", "O\nshell ls"], []])
 def test_wrong_elements_are_refused(elements, tmp_path):
-    with pytest.raises(potfit.PotfitError, match=r"not know Cu|not a chemical|No element"):
+    with pytest.raises(potfit.PotfitError, match=r"not know Cu|not a chemical element|No element"):
         to_lammps(potential_of("local"), tmp_path / "out", elements=elements)
     assert not (tmp_path / "out").exists()
 
